@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// dialTimeout bounds the wait for each broker that does not answer.
+const dialTimeout = 5 * time.Second
+
+// cluster holds the flags that say how to reach the brokers. It is the one
+// place where they become client options.
+type cluster struct {
+	brokers []string
+}
+
+// addClusterFlags gives the flags to cmd and the commands below it.
+func addClusterFlags(cmd *cobra.Command) *cluster {
+	c := new(cluster)
+	cmd.PersistentFlags().StringSliceVarP(&c.brokers, "brokers", "b", []string{"127.0.0.1:9092"},
+		"brokers to connect to, as `HOST:PORT,...`")
+	return c
+}
+
+// options returns what any client of the cluster needs.
+func (c *cluster) options() ([]kgo.Opt, error) {
+	var seeds []string
+	for _, addr := range c.brokers {
+		// Kafka's tools accept a listener's name in front: PLAINTEXT://host:9092.
+		if _, rest, ok := strings.Cut(addr, "://"); ok {
+			addr = rest
+		}
+		if addr = strings.TrimSpace(addr); addr != "" {
+			seeds = append(seeds, addr)
+		}
+	}
+	if len(seeds) == 0 {
+		return nil, usageError{errors.New("--brokers names no broker")}
+	}
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(seeds...),
+		kgo.ClientID("semel"),
+		kgo.SoftwareNameAndVersion("semel", "cli"),
+		kgo.DialTimeout(dialTimeout),
+	}
+	if err := kgo.ValidateOpts(opts...); err != nil {
+		return nil, usageError{fmt.Errorf("--brokers: %w", err)}
+	}
+	return opts, nil
+}
+
+// connect returns a client that has heard from a broker. Without that check a
+// wrong address would show only as endless retries.
+func (c *cluster) connect(ctx context.Context, extra ...kgo.Opt) (*kgo.Client, error) {
+	opts, err := c.options()
+	if err != nil {
+		return nil, err
+	}
+	client, err := kgo.NewClient(append(opts, extra...)...)
+	if err != nil {
+		return nil, err
+	}
+	if err := client.Ping(ctx); err != nil {
+		client.Close()
+		return nil, fmt.Errorf("no broker answers at %s: %w; start one with 'semel serve', or name another with --brokers",
+			strings.Join(c.brokers, ","), err)
+	}
+	return client, nil
+}
