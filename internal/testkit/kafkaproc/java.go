@@ -13,7 +13,7 @@ import (
 
 // The main classes behind the scripts in Kafka's bin directory.
 const (
-	Configs         = "kafka.admin.ConfigCommand"
+	Configs         = "org.apache.kafka.tools.ConfigCommand"
 	ConsoleConsumer = "org.apache.kafka.tools.consumer.ConsoleConsumer"
 	ConsoleProducer = "org.apache.kafka.tools.ConsoleProducer"
 	ConsumerGroups  = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
