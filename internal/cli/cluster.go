@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -72,4 +75,44 @@ func (c *cluster) connect(ctx context.Context, extra ...kgo.Opt) (*kgo.Client, e
 			strings.Join(c.brokers, ","), err)
 	}
 	return client, nil
+}
+
+// admin is connect for a command that only sends admin requests.
+func (c *cluster) admin(ctx context.Context) (*kadm.Client, error) {
+	client, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kadm.NewClient(client), nil
+}
+
+// withAdmin returns the body of a command that runs f on a connected client.
+func (c *cluster) withAdmin(f func(cmd *cobra.Command, admin *kadm.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		admin, err := c.admin(cmd.Context())
+		if err != nil {
+			return err
+		}
+		defer admin.Close()
+		return f(cmd, admin, args)
+	}
+}
+
+// refusal is an error code together with the broker's own words for it.
+type refusal struct {
+	code    *kerr.Error
+	message string
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("%s (%s)", r.message, r.code.Message) }
+func (r refusal) Unwrap() error { return r.code }
+
+// explained prefers the broker's message, which names values, to the general
+// description of its error code.
+func explained(err error, message string) error {
+	code, ok := errors.AsType[*kerr.Error](err)
+	if !ok {
+		return err
+	}
+	return refusal{code, strings.TrimSuffix(cmp.Or(message, code.Description), ".")}
 }

@@ -14,6 +14,11 @@ import (
 
 func newRootCommand() *cobra.Command {
 	return newParentCommand("semel", "Exactly-once streaming over Kafka's protocol",
+		newTopicCommand(),
+		newProduceCommand(),
+		newConsumeCommand(),
+		newGroupCommand(),
+		newDumpCommand(),
 		newVersionCommand(),
 	)
 }
