@@ -49,7 +49,7 @@ func decode(answer *kmsg.FetchResponseTopicPartition, offset int64, stable bool)
 				Offset: r.Offset, Timestamp: r.Timestamp, Key: r.Key, Value: r.Value, Headers: r.Headers,
 				ProducerID: r.ProducerID, Epoch: r.ProducerEpoch, Sequence: -1,
 			}
-			if header.FirstSequence >= 0 {
+			if r.ProducerID >= 0 && header.FirstSequence >= 0 {
 				// Zero follows the largest sequence, also inside a batch.
 				record.Sequence = int32((int64(header.FirstSequence) + r.Offset - header.FirstOffset) & math.MaxInt32)
 			}
