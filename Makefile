@@ -1,0 +1,34 @@
+# docs/testing.md says what each suite proves.
+
+# Packages whose goroutines share memory.
+CONCURRENT := broker internal/broker internal/faultproxy internal/verify streams test/conformance
+
+# The files that the interop tag adds, and so its packages and tests.
+INTEROP_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?interop' .)
+INTEROP_PACKAGES = $(sort $(dir $(INTEROP_FILES)))
+INTEROP_TESTS = $(shell sed -nE 's/^func ((Test|Example)[[:alnum:]_]*).*/\1/p' $(INTEROP_FILES) | paste -sd '|' -)
+
+.PHONY: build test race lint interop bench
+
+build:
+	go build -o bin/semel ./cmd/semel
+
+test:
+	go test ./...
+
+race:
+	go test -race $(patsubst %,./%/...,$(wildcard $(CONCURRENT)))
+
+lint:
+	.ci/install lint
+	.ci/lint
+
+# These tests mostly wait, so more of them run at once than there are cores.
+interop:
+	.ci/install interop
+	@go run ./internal/testkit/withkafka go test -tags interop -count=1 -parallel 6 -timeout 15m \
+		-run '^($(INTEROP_TESTS))$$' $(INTEROP_PACKAGES)
+
+bench:
+	.ci/install java
+	go run ./bench
