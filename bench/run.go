@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/semel-stream/semel/internal/testkit"
+)
+
+// sampleSlack is how long a sample's set-up and check may take.
+const sampleSlack = 5 * time.Minute
+
+// server is a target that is running. In a row without brokers it has no process.
+type server struct {
+	target
+	testkit.Broker
+}
+
+// run keeps all brokers up throughout, so that they stay warm between turns.
+func (p plan) run(ctx context.Context, out io.Writer) error {
+	dir, err := os.MkdirTemp(p.dir, "semel-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	p.dir = dir
+
+	var servers []server
+	for _, t := range p.targets {
+		log.Printf("starting %s", t.name)
+		home := filepath.Join(dir, t.name)
+		if err := os.Mkdir(home, 0o755); err != nil {
+			return err
+		}
+		b, err := t.start(ctx, home)
+		if err != nil {
+			return fmt.Errorf("%s: %w", t.name, err)
+		}
+		defer b.Close()
+		servers = append(servers, server{t, b})
+	}
+
+	p.printHeader(out)
+	warm := false
+	for _, r := range p.rows {
+		contenders := servers
+		if r.kind == noBroker {
+			contenders = []server{{target: target{label: label{name: "disk"}}}}
+		}
+		if r.kind == warmBroker && !warm {
+			if err := p.warmJVMs(ctx, servers); err != nil {
+				return err
+			}
+			warm = true
+		}
+		results, err := p.measure(ctx, r, contenders)
+		if err != nil {
+			return err
+		}
+		printRow(out, r, results)
+	}
+	return nil
+}
+
+func (p plan) warmJVMs(ctx context.Context, servers []server) error {
+	for _, s := range servers {
+		if s.jvm && p.warmUp > 0 {
+			log.Printf("warming up %s", s.name)
+			if _, err := p.sample(ctx, warmUp, s, p.warmUp); err != nil {
+				return fmt.Errorf("warming up %s: %w", s.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// result holds one broker's samples of one row.
+type result struct {
+	name    string
+	samples []sample
+}
+
+// measure gives the brokers turns. The order reverses each round, so that a
+// drift in the machine's speed favours none. Round 0 is discarded.
+func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, error) {
+	results := make([]result, len(servers))
+	for round := range p.repeats + 1 {
+		turns := slices.All(servers)
+		if round%2 == 1 {
+			turns = slices.Backward(servers)
+		}
+		for i, s := range turns {
+			got, err := p.sample(ctx, r.run, s, p.duration)
+			if err != nil {
+				return nil, fmt.Errorf("%s on %s: %w", r.name, s.name, err)
+			}
+			log.Printf("%s %d/%d on %s: %s %s", r.name, round, p.repeats, s.name, formatFigure(got.figures[0]), r.metrics[0].name)
+			if round > 0 {
+				results[i] = result{s.name, append(results[i].samples, got)}
+			}
+		}
+	}
+	return results, nil
+}
+
+func (p plan) sample(ctx context.Context, run workload, s server, duration time.Duration) (sample, error) {
+	// What the last sample left unwritten or uncollected must not slow this one.
+	syscall.Sync()
+	runtime.GC()
+	ctx, cancel := context.WithTimeout(ctx, duration+sampleSlack)
+	defer cancel()
+	t := newTrial(s, duration, p.dir)
+	got, err := run(ctx, t)
+	if closeErr := t.close(ctx); err == nil {
+		err = closeErr
+	}
+	return got, err
+}
