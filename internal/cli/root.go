@@ -19,6 +19,9 @@ func newRootCommand() *cobra.Command {
 		newConsumeCommand(),
 		newGroupCommand(),
 		newDumpCommand(),
+		newSinkCommand(),
+		newTxnCommand(),
+		newDoctorCommand(),
 		newVersionCommand(),
 	)
 }
