@@ -1,0 +1,17 @@
+// Package conformance holds wire-level scenarios that Semel and Apache Kafka
+// must both pass. Every expected value is what a running Kafka answers.
+//
+//	go test ./test/conformance                 # Semel
+//	go test -tags interop ./test/conformance   # Kafka too, and the slow scenarios
+//
+// The test files hold the scenarios, one topic each. The other files hold the
+// words they are written in: a scene makes topics, producers and groups, whose
+// methods each send one raw request at a pinned version. A method that returns
+// no error fails the scenario unless the broker accepts the request.
+//
+// Records are written "value" or "key=value", and "key=null" is a tombstone. A
+// log is its records in order, with COMMIT and ABORT for markers.
+//
+// Where Semel departs from Kafka on purpose, the scenario gives both answers
+// to differs, and docs/differences.md gives the reason.
+package conformance
