@@ -22,6 +22,7 @@ func newRootCommand() *cobra.Command {
 		newSinkCommand(),
 		newTxnCommand(),
 		newDoctorCommand(),
+		newServeCommand(),
 		newVersionCommand(),
 	)
 }

@@ -1,0 +1,41 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/broker/batch"
+	"github.com/semel-stream/semel/internal/broker/state"
+)
+
+func (c *call) initProducerID(req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) {
+	cmd := &state.InitProducer{
+		TransactionalID: text(req.TransactionalID), TimeoutMs: req.TransactionTimeoutMillis,
+		Current: batch.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
+	}
+	reply := state.Reply{Producer: batch.NoProducer}
+	switch {
+	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
+		reply.Err = kerr.InvalidRequest
+	case req.TransactionalID == nil:
+		// With no id there is no coordinator to find, so it asks any node.
+		if reply = c.forward(cmd); reply.Err == c.elsewhere {
+			reply.Err = kerr.CoordinatorLoadInProgress
+		}
+	case !isName(cmd.TransactionalID):
+		reply.Err = kerr.InvalidRequest
+	case cmd.TimeoutMs <= 0 || int64(cmd.TimeoutMs) > c.Config.TxnMaxTimeout.Milliseconds():
+		reply.Err = kerr.InvalidTransactionTimeout
+	default:
+		reply = c.do(cmd)
+	}
+	resp.ErrorCode, resp.ProducerID, resp.ProducerEpoch = fencedCode(reply.Err, req.Version >= 4), reply.Producer.ID, reply.Producer.Epoch
+}
+
+// fencedCode gives PRODUCER_FENCED its older name for a client that lacks KIP-588.
+func fencedCode(err *kerr.Error, knowsFenced bool) int16 {
+	if err == kerr.ProducerFenced && !knowsFenced {
+		err = kerr.InvalidProducerEpoch
+	}
+	return code(err)
+}

@@ -1,0 +1,67 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/broker/state"
+)
+
+func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
+	// A stale offset would make its reader repeat work.
+	stale := c.confirm()
+	if req.Version >= 8 {
+		for _, rg := range req.Groups {
+			answer := kmsg.OffsetFetchResponseGroup{Group: rg.Group, ErrorCode: code(stale)}
+			if stale == nil {
+				answer.Topics = c.committed(rg, req.RequireStable)
+			}
+			resp.Groups = append(resp.Groups, answer)
+		}
+		return
+	}
+
+	rg := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil || req.Version < 2 {
+		rg.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, rt := range req.Topics {
+		rg.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: rt.Topic, Partitions: rt.Partitions}
+	}
+	if resp.ErrorCode = code(stale); stale != nil && req.Version >= 2 {
+		return
+	}
+	for _, t := range c.committed(rg, req.RequireStable) {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			if stale != nil { // v1 has no place for it but here
+				p.ErrorCode, p.Offset = stale.Code, -1
+			}
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+}
+
+func (c *call) committed(rg kmsg.OffsetFetchRequestGroup, requireStable bool) (topics []kmsg.OffsetFetchResponseGroupTopic) {
+	var wanted []state.TopicPartition
+	for _, rt := range rg.Topics {
+		for _, index := range rt.Partitions {
+			wanted = append(wanted, state.TopicPartition{Topic: rt.Topic, Partition: index})
+		}
+	}
+	for _, found := range c.view.State.Committed(rg.Group, wanted, rg.Topics == nil) {
+		var err *kerr.Error
+		if found.Pending && requireStable {
+			found.Position, err = state.Position{Offset: -1, LeaderEpoch: -1}, kerr.UnstableOffsetCommit
+		}
+		if n := len(topics); n == 0 || topics[n-1].Topic != found.Topic {
+			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: found.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: found.Partition, Offset: found.Offset, LeaderEpoch: found.LeaderEpoch, Metadata: &found.Metadata, ErrorCode: code(err),
+		})
+	}
+	return topics
+}
