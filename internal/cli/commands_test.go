@@ -10,7 +10,11 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/semel-stream/semel/broker/brokertest"
 )
+
+func TestEverydayCommands(t *testing.T) { testEverydayCommands(t, brokertest.Start(t).Addr()) }
 
 // testEverydayCommands holds for any broker.
 func testEverydayCommands(t *testing.T, addr string) {

@@ -12,7 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/semel-stream/semel/broker/brokertest"
 )
+
+func TestScan(t *testing.T) { testScan(t, brokertest.Start(t).Addr()) }
 
 // testScan holds for any broker.
 func testScan(t *testing.T, addr string) {
