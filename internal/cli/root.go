@@ -23,6 +23,7 @@ func newRootCommand() *cobra.Command {
 		newTxnCommand(),
 		newDoctorCommand(),
 		newServeCommand(),
+		newVerifyCommand(),
 		newVersionCommand(),
 	)
 }
