@@ -55,20 +55,32 @@ func (p *Proxy) Dial(ctx context.Context, network, addr string) (net.Conn, error
 }
 
 // Listen forwards connections from a free loopback port, whose address it
-// returns, to the broker at target. While that is down they are closed at once.
+// returns, to the broker at target.
 func (p *Proxy) Listen(target string) (string, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ctx.Err() != nil {
-		return "", net.ErrClosed
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}
-	context.AfterFunc(p.ctx, func() { listener.Close() })
-	p.wg.Go(func() { p.accept(listener, target) })
+	p.Serve(listener, target)
 	return listener.Addr().String(), nil
+}
+
+// Serve forwards listener's connections to the broker at target, in the
+// background, until the listener or the proxy is closed. While the broker is
+// down they are accepted and closed, which some clients take for a TLS mismatch;
+// close the listener to have them refused.
+func (p *Proxy) Serve(listener net.Listener, target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		listener.Close()
+		return
+	}
+	stop := context.AfterFunc(p.ctx, func() { listener.Close() })
+	p.wg.Go(func() {
+		defer stop()
+		p.accept(listener, target)
+	})
 }
 
 func (p *Proxy) accept(listener net.Listener, target string) {
