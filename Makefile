@@ -3,8 +3,9 @@
 # Packages whose goroutines share memory.
 CONCURRENT := broker internal/broker internal/faultproxy internal/verify streams test/conformance
 
-# The files that the interop tag adds, and so its packages and tests.
-INTEROP_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?interop' .)
+# The files that the interop tag adds, and so its packages and tests. It also
+# adds Apache Kafka as a target of every conformance test.
+INTEROP_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?interop' .) $(wildcard ./test/conformance/*_test.go)
 INTEROP_PACKAGES = $(sort $(dir $(INTEROP_FILES)))
 INTEROP_TESTS = $(shell sed -nE 's/^func ((Test|Example)[[:alnum:]_]*).*/\1/p' $(INTEROP_FILES) | paste -sd '|' -)
 

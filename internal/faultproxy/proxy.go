@@ -43,15 +43,25 @@ func New() *Proxy {
 
 // Dial connects to the broker at addr through the proxy.
 func (p *Proxy) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	broker, err := new(net.Dialer).DialContext(ctx, network, addr)
-	if err != nil {
-		return nil, err
+	return p.Via(new(net.Dialer).DialContext)(ctx, network, addr)
+}
+
+// DialFunc opens a connection, as net.Dialer.DialContext does.
+type DialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// Via returns a Dial that reaches brokers with dial, which may speak TLS.
+func (p *Proxy) Via(dial DialFunc) DialFunc {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		broker, err := dial(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		theirs, ours := net.Pipe()
+		if err := p.join(ours, broker); err != nil {
+			return nil, err
+		}
+		return theirs, nil
 	}
-	theirs, ours := net.Pipe()
-	if err := p.join(ours, broker); err != nil {
-		return nil, err
-	}
-	return theirs, nil
 }
 
 // Listen forwards connections from a free loopback port, whose address it
