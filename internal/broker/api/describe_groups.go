@@ -32,10 +32,11 @@ func describeRoster(answer *kmsg.DescribeGroupsResponseGroup, r state.Roster) {
 	answer.State, answer.ProtocolType = r.Phase.String(), r.ProtocolType
 	for _, m := range r.Members {
 		member := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.ID, InstanceID: state.Nullable(m.InstanceID), ClientID: m.ClientID, ClientHost: m.Host}
-		// During a rebalance, who has what is not settled.
+		member.MemberAssignment = m.Assignment
+		// During a rebalance, the protocol is not settled.
 		if r.Phase == state.Stable {
 			member.ProtocolMetadata, _ = m.Metadata(r.Protocol)
-			member.MemberAssignment, answer.Protocol = m.Assignment, r.Protocol
+			answer.Protocol = r.Protocol
 		}
 		answer.Members = append(answer.Members, member)
 	}

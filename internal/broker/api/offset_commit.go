@@ -46,6 +46,9 @@ func (c *call) commitOffsets(b *offsetBatch, renamed map[*kerr.Error]*kerr.Error
 
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
 	b := offsetBatch{CommitOffsets: state.CommitOffsets{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: text(req.InstanceID)}}
+	if req.Version <= 4 {
+		b.LifeMs = req.RetentionTimeMillis
+	}
 	for _, rt := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(rt.Partitions))
 		for i, rp := range rt.Partitions {

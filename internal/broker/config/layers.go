@@ -2,7 +2,10 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -63,7 +66,7 @@ func (l Layers) DescribeTopic() []Entry {
 	for _, s := range topicSettings {
 		entries = append(entries, Entry{Name: s.name, Type: s.typ, Values: l.values(s.name, s.brokerName, s.fallback)})
 	}
-	return byName(entries)
+	return present(entries)
 }
 
 // DescribeBroker lists the node's settings by name.
@@ -77,10 +80,35 @@ func (l Layers) DescribeBroker() []Entry {
 			entries = append(entries, Entry{Name: s.brokerName, Type: s.typ, Values: l.values("", s.brokerName, s.fallback)})
 		}
 	}
-	return byName(entries)
+	return present(entries)
 }
 
-func byName(entries []Entry) []Entry {
+// tidy spells a value as Kafka describes it, whichever way it was typed.
+func tidy(typ kmsg.ConfigType, text string) string {
+	text = strings.TrimSpace(text)
+	switch typ {
+	case kmsg.ConfigTypeList:
+		return strings.Join(SplitList(text), ",")
+	case kmsg.ConfigTypeBoolean:
+		return strings.ToLower(text)
+	case kmsg.ConfigTypeInt, kmsg.ConfigTypeLong:
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return strconv.FormatInt(n, 10)
+		}
+	case kmsg.ConfigTypeDouble:
+		if v, err := strconv.ParseFloat(text, 64); err == nil && v == math.Trunc(v) {
+			return strconv.FormatFloat(v, 'f', 1, 64)
+		} else if err == nil {
+			return strconv.FormatFloat(v, 'f', -1, 64)
+		}
+	}
+	return text
+}
+
+func present(entries []Entry) []Entry {
+	for _, e := range entries {
+		e.Values[0].Text = tidy(e.Type, e.Values[0].Text)
+	}
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
 	return entries
 }

@@ -27,14 +27,16 @@ type offsets map[TopicPartition]commit
 
 type commit struct {
 	Position
-	atMs  int64 // log time
-	order int64 // of its record in the offsets topic
+	atMs   int64 // log time
+	lifeMs int64 // if above 0, it replaces the broker's retention
+	order  int64 // of its record in the offsets topic
 }
 
 func codeOffsets(c *codec.Coder, m *offsets) {
 	codec.MapFunc(c, (*map[TopicPartition]commit)(m), TopicPartition.compare, codeTopicPartition, func(c *codec.Coder, o *commit) {
 		o.code(c)
 		codec.Int(c, &o.atMs)
+		codec.Int(c, &o.lifeMs)
 		codec.Int(c, &o.order)
 	})
 }
@@ -124,6 +126,8 @@ type CommitOffsets struct {
 	Generation           int32
 	MemberID, InstanceID string
 	Offsets              []Offset
+	// LifeMs, if above 0, is the retention that an older client asks for.
+	LifeMs int64
 
 	// TransactionalID is empty for a plain commit.
 	TransactionalID string
@@ -148,6 +152,7 @@ func (o *CommitOffsets) code(c *codec.Coder) {
 		codeTopicPartition(c, &offset.TopicPartition)
 		offset.code(c)
 	})
+	codec.Int(c, &o.LifeMs)
 	codec.String(c, &o.TransactionalID)
 	codeProducer(c, &o.Producer)
 	codec.Bool(c, &o.V2)
@@ -220,7 +225,7 @@ func (o *CommitOffsets) store(s *State, accepted []Offset) {
 	}
 	order := s.logOffsets(o.Group, writer, accepted)
 	for _, offset := range accepted {
-		into[offset.TopicPartition] = commit{offset.Position, s.elapsedMs, order}
+		into[offset.TopicPartition] = commit{offset.Position, s.elapsedMs, o.LifeMs, order}
 	}
 }
 

@@ -115,10 +115,12 @@ func (t *Tick) lapsed(g *group, nowMs int64) []TopicPartition {
 		return nil
 	}
 	return g.partitionsWhere(func(tp TopicPartition) bool {
-		since := g.offsets[tp].atMs
-		if g.Phase == Empty {
+		since, lifeMs := g.offsets[tp].atMs, t.OffsetLifeMs
+		if asked := g.offsets[tp].lifeMs; asked > 0 {
+			lifeMs = asked
+		} else if g.Phase == Empty {
 			since = max(since, g.changedAtMs)
 		}
-		return nowMs-since >= t.OffsetLifeMs && !subscribed[tp.Topic] && !g.isPending(tp)
+		return nowMs-since >= lifeMs && !subscribed[tp.Topic] && !g.isPending(tp)
 	})
 }

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"strings"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/semel-stream/semel/internal/broker/codec"
@@ -44,10 +46,27 @@ func (t *CreateTopic) check(s *State) Reply {
 		return Refuse(kerr.InvalidTopicException, "%v", err)
 	case s.topics[t.Name] != nil || s.topicsByID[t.ID] != nil:
 		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", t.Name)
+	case s.namesake(t.Name) != "":
+		return Refuse(kerr.InvalidTopicException, "topic %q collides with %q: as in Kafka, '.' and '_' do not tell names apart", t.Name, s.namesake(t.Name))
 	case t.Partitions < 1:
 		return Refuse(kerr.InvalidPartitions, "a topic needs at least one partition, not %d", t.Partitions)
 	}
 	return s.checkRoom(int(t.Partitions))
+}
+
+// namesake returns the topic, of which there is at most one, whose name is the
+// same but for dots and underscores. Kafka could not hold both.
+func (s *State) namesake(name string) string {
+	if !strings.ContainsAny(name, "._") {
+		return ""
+	}
+	folded := strings.ReplaceAll(name, ".", "_")
+	for other := range s.topics {
+		if len(other) == len(name) && strings.ReplaceAll(other, ".", "_") == folded {
+			return other
+		}
+	}
+	return ""
 }
 
 // userTopic returns a topic that clients may reshape.
