@@ -230,10 +230,11 @@ func TestLiveProducerWithoutABatchKeepsItsMarker(t *testing.T) {
 		c, p := s.compacted(forgetDeletesAtOnce), s.speaking(v1).transactional()
 		s.ok(p.add(c.partition))
 		p.abort()
-		c.compactsTo("")
-		c.staysAt("")
+		want := differs(s, "markers-are-never-emptied", "", "0:ABORT")
+		c.compactsTo(want)
+		c.staysAt(want)
 		got := c.batchAt(0)
-		s.check(got.isMarker() && got.ProducerID == p.pid, "the first batch is not the producer's emptied marker: %+v", got.RecordBatch)
+		s.check(got.isMarker() && got.ProducerID == p.pid, "the first batch is not the producer's marker: %+v", got.RecordBatch)
 	})
 }
 

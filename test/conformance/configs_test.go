@@ -135,8 +135,10 @@ func TestListConfigIsAppendedToAndSubtractedFrom(t *testing.T) {
 
 func TestConfigValuesAreReadAsKafkaReadsThem(t *testing.T) {
 	scenario(t, func(s *scene) {
-		wantValues(s.topic("cleanup.policy=compact, delete", "retention.ms= 5000 ", "min.cleanable.dirty.ratio=.10").configs(),
+		wantValues(s.topic("cleanup.policy=compact, delete", "retention.ms= 05000 ", "min.cleanable.dirty.ratio=.10").configs(),
 			map[string]string{"cleanup.policy": "compact,delete", "retention.ms": "5000", "min.cleanable.dirty.ratio": "0.1"})
+		wantValues(s.topic("preallocate=FALSE", "min.cleanable.dirty.ratio=1").configs(),
+			map[string]string{"preallocate": "false", "min.cleanable.dirty.ratio": "1.0"})
 	})
 }
 

@@ -55,7 +55,7 @@ func (table endings) play(s *scene) {
 					want.state = row.state
 				}
 				p.wantState(want.state, owner.epoch+want.bump)
-				if want.answer == accepted {
+				if want.answer == nil {
 					p.is(owner.pid, owner.epoch+want.bump)
 				}
 			})

@@ -1,7 +1,10 @@
+//go:build interop
+
 package conformance
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,18 +14,24 @@ import (
 // lastEpoch is the highest a producer is given; the one above is for markers.
 const lastEpoch = math.MaxInt16 - 1
 
-// exhaust takes the producer to the last epoch.
+// exhaust takes the producer to the last epoch, which is too many requests for
+// the quick suite.
 func (p *producer) exhaust() *producer {
-	line, req := p.s.connect(p.coordinator()), p.as(-1, -1).initRequest()
+	lines := []line{p.s.connect(p.coordinator())}
+	// On Semel, connections share a sync; on Kafka they would refuse each other.
+	for p.s.target.semel && len(lines) < 64 {
+		lines = append(lines, p.s.connect(p.coordinator()))
+	}
 	const window = 256
-	for p.epoch < lastEpoch {
+	for req := p.as(-1, -1).initRequest(); p.epoch < lastEpoch; {
 		var inits []pending[*kmsg.InitProducerIDResponse]
-		for range min(window, lastEpoch-p.epoch) {
-			inits = append(inits, start[*kmsg.InitProducerIDResponse](line, req))
+		for i := range int(min(window, lastEpoch-p.epoch)) {
+			inits = append(inits, start[*kmsg.InitProducerIDResponse](lines[i%len(lines)], req))
 		}
 		for _, init := range inits {
-			if resp := init.await(); resp.ErrorCode == 0 {
-				p.epoch = resp.ProducerEpoch
+			if resp := init.await(); !slices.Contains(transient, errorOf(resp)) {
+				p.s.ok(errorOf(resp))
+				p.epoch = max(p.epoch, resp.ProducerEpoch)
 			}
 		}
 	}
@@ -41,7 +50,7 @@ func TestInitRotatesAnExhaustedProducerID(t *testing.T) {
 		p := old.copy().init()
 		p.wantRotatedFrom(old)
 		old.copy().init().is(p.pid, 0)
-		s.answers(old.tryWrite(orders, "late"), kerr.InvalidProducerIDMapping)
+		s.answers(old.tryWrite(orders, "late"), differs(s, "retired-producer-id-is-fenced", kerr.InvalidProducerIDMapping, kerr.InvalidProducerEpoch))
 		p.commits(orders, "a")
 		orders.wantVisible("a")
 	})
@@ -64,7 +73,7 @@ func TestV2CommitRotatesAnExhaustedProducerID(t *testing.T) {
 		retry.is(p.pid, 0)
 
 		p.write(orders, "b")
-		s.answers(old.tryCommit(), kerr.InvalidProducerIDMapping)
+		s.answers(old.tryCommit(), differs(s, "retired-producer-id-is-fenced", kerr.InvalidProducerIDMapping, kerr.ProducerFenced))
 		p.commit()
 		orders.wantLog("a COMMIT b COMMIT")
 	})

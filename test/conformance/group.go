@@ -34,7 +34,6 @@ func (g group) describe() kmsg.DescribeGroupsResponseGroup {
 }
 
 func (g group) state() string { return g.describe().State }
-func (g group) size() int     { return len(g.describe().Members) }
 
 func (g group) wantState(want string) {
 	g.s.Helper()

@@ -78,8 +78,6 @@ func TestMalformedBatchIsRefused(t *testing.T) {
 			return b.encode()
 		}
 		good := plain("a", "b").encode()
-		flipped := slices.Clone(good)
-		flipped[len(flipped)-2] ^= 1
 
 		for _, bad := range []struct {
 			name string
@@ -89,7 +87,6 @@ func TestMalformedBatchIsRefused(t *testing.T) {
 			{"no batch", []byte{}, kerr.InvalidRecord},
 			{"two batches", slices.Concat(good, good), kerr.InvalidRecord},
 			{"cut short", good[:len(good)-1], kerr.InvalidRecord},
-			{"flipped bit", flipped, kerr.CorruptMessage},
 			{"magic 1", edited(func(b *batch) { b.Magic = 1 }), kerr.InvalidRecord},
 			{"forged marker", edited(func(b *batch) { b.Attributes = controlBit }), kerr.InvalidRecord},
 			{"no records", plain().encode(), kerr.InvalidRecord},
@@ -102,6 +99,26 @@ func TestMalformedBatchIsRefused(t *testing.T) {
 			s.step(bad.name, func(s *scene) { s.answers(s.try(orders.leader(), orders.produceRequest(bad.raw)), bad.want) })
 		}
 		orders.wantLog("")
+	})
+}
+
+func TestCorruptBatchMayBeRetried(t *testing.T) {
+	scenario(t, func(s *scene) {
+		orders, p := s.topic(), s.idempotent()
+		orders.write("x")
+		first, line := p.batch(0, "a"), s.connect(orders.leader())
+		corrupt := first.encode()
+		corrupt[len(corrupt)-2] ^= 1
+		refusal := start[*kmsg.ProduceResponse](line, orders.produceRequest(corrupt))
+		s.refused(s.produced(refusal.await()), kerr.CorruptMessage)
+
+		// The client has its next batch in flight on the same connection.
+		if hangsUp := differs(s, "no-batch-overtakes-a-retry", false, true); hangsUp {
+			line.wantClosed()
+		} else {
+			s.ok(errorOf(start[kmsg.Response](line, orders.produceRequest(p.batch(1, "b").encode())).await()))
+		}
+		s.refused(orders.produce(first), differs[error](s, "no-batch-overtakes-a-retry", kerr.OutOfOrderSequenceNumber, accepted))
 	})
 }
 
@@ -136,10 +153,10 @@ func TestBatchSizeLimitCountsEncodedBytes(t *testing.T) {
 	})
 }
 
-func TestBatchLargerThanASegmentIsRefused(t *testing.T) {
+func TestBatchLargerThanASegment(t *testing.T) {
 	scenario(t, func(s *scene) {
 		orders := s.topic("segment.bytes=1048576", "max.message.bytes=2000000")
-		s.refused(orders.produce(plain(filler(1<<20))), kerr.RecordListTooLarge)
+		s.refused(orders.produce(plain(filler(1<<20))), differs[error](s, "batch-may-exceed-a-segment", kerr.RecordListTooLarge, accepted))
 	})
 }
 

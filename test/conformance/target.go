@@ -1,6 +1,9 @@
 package conformance
 
-import "testing"
+import (
+	"maps"
+	"testing"
+)
 
 // A target is a kind of broker that every scenario runs on.
 type target struct {
@@ -26,6 +29,12 @@ type cluster interface {
 // JVM.
 type profile struct{ settings map[string]string }
 
+func (p *profile) allSettings() map[string]string {
+	settings := maps.Clone(brisk)
+	maps.Copy(settings, p.settings)
+	return settings
+}
+
 // brisk shortens the brokers' own waits and changes no answer.
 var brisk = map[string]string{
 	"group.initial.rebalance.delay.ms": "0",
@@ -40,11 +49,14 @@ var (
 	restartable = &profile{}
 	// forgetful expires whatever can expire, and departs from other defaults.
 	forgetful = &profile{settings: map[string]string{
-		"producer.id.expiration.ms":           "3000",
-		"transactional.id.expiration.ms":      "5000",
-		"offsets.retention.minutes":           "1",
-		"auto.create.topics.enable":           "false",
-		"num.partitions":                      "3",
-		"offsets.retention.check.interval.ms": "200",
+		"producer.id.expiration.ms":      "3000",
+		"transactional.id.expiration.ms": "5000",
+		"offsets.retention.minutes":      "1",
+		"auto.create.topics.enable":      "false",
+		"num.partitions":                 "3",
+
+		"offsets.retention.check.interval.ms":                        "200",
+		"producer.id.expiration.check.interval.ms":                   "200",
+		"transaction.remove.expired.transaction.cleanup.interval.ms": "200",
 	}}
 )

@@ -15,9 +15,7 @@ import (
 var kafkaPace = map[string]string{
 	"log.initial.task.delay.ms":                                   "0",
 	"log.cleaner.dedupe.buffer.size":                              "2097152",
-	"producer.id.expiration.check.interval.ms":                    "200",
 	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "200",
-	"transaction.remove.expired.transaction.cleanup.interval.ms":  "200",
 }
 
 func init() {
@@ -57,9 +55,8 @@ func (k *sharedKafka) enter(t *testing.T, p *profile) cluster {
 		k.maybeRestart()
 	})
 	k.boot.Do(func() {
-		settings := maps.Clone(brisk)
+		settings := p.allSettings()
 		maps.Copy(settings, kafkaPace)
-		maps.Copy(settings, p.settings)
 		k.broker, k.err = kafkaproc.Start(context.WithoutCancel(t.Context()), kafkaproc.Config{Settings: settings})
 	})
 	if k.err != nil {
