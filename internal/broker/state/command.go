@@ -40,6 +40,8 @@ const (
 	kindCommitOffsets
 	kindDeleteOffsets
 	kindTick
+	kindAlterACLs
+	kindAlterUser
 )
 
 var commands = map[kind]func() Command{
@@ -62,6 +64,8 @@ var commands = map[kind]func() Command{
 	kindCommitOffsets: func() Command { return new(CommitOffsets) },
 	kindDeleteOffsets: func() Command { return new(DeleteOffsets) },
 	kindTick:          func() Command { return new(Tick) },
+	kindAlterACLs:     func() Command { return new(AlterACLs) },
+	kindAlterUser:     func() Command { return new(AlterUser) },
 }
 
 // Reply is what a command decided.

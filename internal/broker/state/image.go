@@ -73,6 +73,8 @@ func (img *Image) Code(c *codec.Coder) {
 	codec.Int(c, &img.nextProducerID)
 	codec.List(c, &img.nodes, func(c *codec.Coder, n *Node) { n.Code(c) })
 	codec.Map(c, &img.dynamic, codec.Int, codeSettings)
+	codeACLs(c, &img.acls)
+	codec.Map(c, &img.users, codec.String, codeCredentials)
 	codec.List(c, &img.topics, func(c *codec.Coder, t *topicImage) {
 		codec.String(c, &t.name)
 		codec.ID(c, &t.id)
@@ -105,6 +107,7 @@ func Open(img *Image, store *partition.Store, local Local) (*State, error) {
 		for i, p := range stored.partitions {
 			log := store.Open(t.dir(i), p.log)
 			t.Partitions = append(t.Partitions, &Partition{log, p.producers})
+			s.producers.Add(int64(len(p.producers.rows)))
 			opened := log.Image()
 			files = append(files, opened.Files()...)
 			opened.Release()

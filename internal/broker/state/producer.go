@@ -90,6 +90,7 @@ func (s *State) touch(part *Partition, id batch.Producer, timestamp int64) *prod
 	p := part.producers.edit(id.ID)
 	if p == nil {
 		p = part.producers.put(id.ID, &producer{epoch: id.Epoch, coordinatorEpoch: -1})
+		s.producers.Add(1)
 	}
 	if id.Epoch > p.epoch {
 		p.epoch, p.recent = id.Epoch, p.recent[:0]

@@ -10,7 +10,9 @@ package state
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/partition"
 )
 
@@ -21,6 +23,8 @@ const Version = 1
 type State struct {
 	store *partition.Store
 	local Local
+	// producers counts the rows of all partitions' tables of producers.
+	producers atomic.Int64
 
 	mu sync.RWMutex // guards what follows; Apply holds it for a whole command
 	header
@@ -43,6 +47,8 @@ type header struct {
 	nextProducerID int64
 	nodes          []Node                      // by id
 	dynamic        map[int32]map[string]string // broker settings by node, or AllNodes
+	acls           access.ACLs
+	users          map[string][]access.Credential
 }
 
 // Local is what differs between nodes. It bears on how files are laid out,

@@ -46,6 +46,7 @@ func (t *Tick) apply(s *State) Reply {
 		for _, id := range ids {
 			part.producers.delete(id)
 		}
+		s.producers.Add(-int64(len(ids)))
 	}
 	for _, id := range t.lapsingGroups(s, now) {
 		s.dropOffsets(id, t.lapsed(s.groups.get(id), now))

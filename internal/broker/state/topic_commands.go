@@ -136,6 +136,7 @@ func (d *DeleteTopic) apply(s *State) Reply {
 	s.partitions -= len(t.Partitions)
 	for _, p := range t.Partitions {
 		p.Delete()
+		s.producers.Add(-int64(len(p.producers.rows)))
 	}
 	onTopic := func(tp TopicPartition) bool { return tp.Topic == t.Name }
 	for _, id := range s.groups.where(func(_ string, g *group) bool { return len(g.partitionsWhere(onTopic)) > 0 }) {
