@@ -213,12 +213,13 @@ func (s settings) checkStreams() {
 	}
 	producer.checkProducer(true)
 	interval, commitMillis := s.number("commit.interval.ms", 0, 100)
-	timeout, timeoutMillis := producer.number("transaction.timeout.ms", 0, 10_000)
+	// Kafka Streams compares only the prefixed timeout.
+	timeout, timeoutMillis := s.number("producer.transaction.timeout.ms", 0, 10_000)
 	if timeoutMillis < commitMillis {
 		if !interval.isSet {
 			interval = timeout
 		}
-		s.refuse(interval, fmt.Sprintf("Transactions would time out after %d ms, and be committed only after %d ms.", timeoutMillis, commitMillis),
+		s.refuse(interval, fmt.Sprintf("producer.transaction.timeout.ms is %d, less than the commit interval of %d.", timeoutMillis, commitMillis),
 			"Keep commit.interval.ms well below producer.transaction.timeout.ms.")
 	}
 }
