@@ -14,6 +14,7 @@ import (
 
 func newRootCommand() *cobra.Command {
 	return newParentCommand("semel", "Exactly-once streaming over Kafka's protocol",
+		newServeCommand(),
 		newTopicCommand(),
 		newProduceCommand(),
 		newConsumeCommand(),
@@ -22,8 +23,8 @@ func newRootCommand() *cobra.Command {
 		newSinkCommand(),
 		newTxnCommand(),
 		newDoctorCommand(),
-		newServeCommand(),
 		newVerifyCommand(),
+		newClusterCommand(),
 		newVersionCommand(),
 	)
 }

@@ -24,8 +24,7 @@ func (s *Service) layout() layout {
 	view := s.Replica.View()
 	l := layout{leader: kmsg.MetadataResponseBroker{NodeID: -1, Port: -1}, epoch: view.Epoch}
 	for _, b := range s.Replica.Brokers() {
-		host, digits, _ := net.SplitHostPort(b.Address) // each node checks its own
-		port, _ := strconv.ParseUint(digits, 10, 16)
+		host, port := splitAddress(b.Address)
 		l.brokers = append(l.brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: host, Port: int32(port), Rack: state.Nullable(b.Rack)})
 		if b.ID == view.Leader {
 			l.leader = l.brokers[len(l.brokers)-1]
@@ -43,6 +42,13 @@ func (s *Service) layout() layout {
 		}
 	}
 	return l
+}
+
+// splitAddress is for an address that its node has checked.
+func splitAddress(address string) (string, uint16) {
+	host, digits, _ := net.SplitHostPort(address)
+	port, _ := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(port)
 }
 
 // otherLeader returns the leader, if it is known and is not this node.

@@ -71,6 +71,11 @@ func init() {
 		kmsg.DescribeConfigs:         serve(1, 4, controller, (*call).describeConfigs),
 		kmsg.AlterConfigs:            serve(0, 2, controller, (*call).alterConfigs),
 		kmsg.IncrementalAlterConfigs: serve(0, 1, controller, (*call).incrementalAlterConfigs),
+
+		kmsg.DescribeQuorum:  serve(0, 2, controller, (*call).describeQuorum),
+		kmsg.AddRaftVoter:    serve(0, 0, controller, (*call).addRaftVoter),
+		kmsg.RemoveRaftVoter: serve(0, 0, controller, (*call).removeRaftVoter),
+		kmsg.EndQuorumEpoch:  serve(0, 0, controller, (*call).endQuorumEpoch),
 	}
 }
 

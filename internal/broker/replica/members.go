@@ -203,8 +203,9 @@ func (r *Replica) adoptAddress(newcomer hello) error {
 	})
 }
 
-// Remove takes a node other than the leader out of the cluster.
-func (r *Replica) Remove(id int32) error {
+// Remove takes a node other than the leader out of the cluster. Naming its
+// directory keeps a repeated request from hitting its replacement.
+func (r *Replica) Remove(id int32, directory ID) error {
 	return r.change(func(nodes []state.Node) (*Proposal, error) {
 		member, exists := findNode(nodes, id)
 		voters, answering := 0, 0
@@ -216,8 +217,8 @@ func (r *Replica) Remove(id int32) error {
 			}
 		}
 		switch {
-		case !exists:
-			return nil, refuse(kerr.VoterNotFound, "node %d is not a member", id)
+		case !exists || member.Directory != directory:
+			return nil, refuse(kerr.VoterNotFound, "node %d is not a member with directory %s", id, directory)
 		case id == r.id.Node:
 			return nil, refuse(kerr.InvalidRequest, "node %d is the leader; run 'semel cluster transfer' first", id)
 		case answering <= voters/2:

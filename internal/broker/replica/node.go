@@ -111,12 +111,17 @@ func (n *node) close() error {
 }
 
 // step takes a message from a peer.
-func (n *node) step(m *pb.Message) {
-	// Raft refuses only what it has no use for, such as word from a node that
-	// was removed. Proposals and snapshots come by other ways.
-	if m.GetTo() == n.raftID() && m.GetType() != pb.MsgProp && m.GetType() != pb.MsgSnap {
-		_ = n.raft.Step(m)
+func (n *node) step(m *pb.Message) error {
+	switch t := m.GetType(); {
+	case m.GetTo() != n.raftID() || t == pb.MsgProp || t == pb.MsgSnap:
+		// It is for an earlier node of this id, or comes by another way.
+	case t == pb.MsgHeartbeat && m.GetTerm() >= n.log.State().Term && m.GetCommit() > n.log.Last():
+		return fmt.Errorf("this node once held entry %d, and its log ends at %d, so its directory is an older copy; "+
+			"run 'semel cluster remove %d', start it on an empty directory, and add it again", m.GetCommit(), n.log.Last(), n.id.Node)
+	default:
+		_ = n.raft.Step(m) // it refuses only what it has no use for
 	}
+	return nil
 }
 
 // process does all that Raft has for it: one write and one sync for whatever
@@ -197,7 +202,9 @@ func (n *node) apply(e *pb.Entry) (err error) {
 	case len(e.GetData()) > 0:
 		reply, err = n.state.Apply(e.GetTerm(), e.GetData())
 	}
-	if err != nil {
+	if errors.Is(err, errRemoved) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("apply entry %d: %w", e.GetIndex(), err)
 	}
 	n.applied = wal.Position{Index: e.GetIndex(), Term: e.GetTerm()}

@@ -113,7 +113,7 @@ func (r *Replica) run() (err error) {
 		case p := <-queue:
 			n.take(p)
 		case m := <-r.messages:
-			n.step(m)
+			err = n.step(m)
 		case <-ticker.C:
 			n.raft.Tick()
 			n.tendMembers(r.peers.leastApplyVersion)
@@ -134,7 +134,9 @@ func (r *Replica) run() (err error) {
 func (r *Replica) round() error {
 	n := r.node
 	for range len(r.messages) {
-		n.step(<-r.messages)
+		if err := n.step(<-r.messages); err != nil {
+			return err
+		}
 	}
 	for waiting := len(n.queue); waiting > 0 && n.hasRoom(); waiting-- {
 		n.take(<-n.queue)
