@@ -69,6 +69,9 @@ func (s *State) logTxn(steps ...*Txn) {
 		if t.v2 {
 			v.ClientTransactionVersion = 2
 		}
+		if t.Status != kmsg.TransactionStateEmpty {
+			v.Topics = []kmsg.TxnMetadataValueTopic{} // Kafka writes null only for Empty
+		}
 		for topic, partitions := range ByTopic(t.Partitions) {
 			v.Topics = append(v.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: partitions})
 		}
