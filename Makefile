@@ -9,7 +9,7 @@ INTEROP_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?inter
 INTEROP_PACKAGES = $(sort $(dir $(INTEROP_FILES)))
 INTEROP_TESTS = $(shell sed -nE 's/^func ((Test|Example)[[:alnum:]_]*).*/\1/p' $(INTEROP_FILES) | paste -sd '|' -)
 
-.PHONY: build test race lint interop bench
+.PHONY: build test race lint interop bench cluster
 
 build:
 	go build -o bin/semel ./cmd/semel
@@ -29,6 +29,9 @@ interop:
 	.ci/install interop
 	@go run ./internal/testkit/withkafka go test -tags interop -count=1 -parallel 6 -timeout 15m \
 		-run '^($(INTEROP_TESTS))$$' $(INTEROP_PACKAGES)
+
+cluster: build
+	scripts/cluster.sh
 
 bench:
 	.ci/install java
