@@ -169,6 +169,10 @@ func (s *simulation) after(h *host, err error) {
 			s.events["new leader"]++
 		}
 		s.leaders[term] = id
+		// Fetches are served with no round to confirm the leader.
+		if s.acknowledged > h.node.applied.Index && s.history[s.acknowledged-2].GetTerm() < term {
+			s.t.Fatalf("node %d serves term %d without entry %d, which was acknowledged", h.id.Node, term, s.acknowledged)
+		}
 	}
 	s.checkRequests()
 }
