@@ -92,7 +92,7 @@ func (b *Broker) start(ctx context.Context, cfg Config) error {
 		keeper.Run,
 		service.Run,
 		func(ctx context.Context) { clients.Serve(ctx, b.listener) },
-		func(ctx context.Context) { b.serveHTTP(ctx, metrics) },
+		func(ctx context.Context) { b.serveHTTP(ctx, metrics, advertised) },
 	)
 	return nil
 }

@@ -28,7 +28,7 @@ type Config struct {
 	// Advertise is the HOST:PORT that clients are told to use, if not the one
 	// listened on. It overrides advertised.listeners.
 	Advertise string
-	// HTTP is the HOST:PORT for health and metrics. Empty means none.
+	// HTTP is the HOST:PORT for the console, health and metrics. Empty means none.
 	HTTP string
 
 	// NoSync acknowledges writes before they are on disk. A power cut can then

@@ -23,6 +23,8 @@ func newRootCommand() *cobra.Command {
 		newSinkCommand(),
 		newTxnCommand(),
 		newDoctorCommand(),
+		newConsoleCommand(),
+		newServeCommand(),
 		newVerifyCommand(),
 		newClusterCommand(),
 		newVersionCommand(),
