@@ -22,6 +22,7 @@ import (
 	"github.com/semel-stream/semel/internal/testkit"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/internal/testkit/kafkaproc"
+	"github.com/semel-stream/semel/internal/testkit/semelproc"
 	"github.com/semel-stream/semel/sqlsink"
 )
 
@@ -218,16 +219,11 @@ func testOutage(t *testing.T, b *bank, crash func(), restart func(context.Contex
 	b.settle()
 }
 
-// runCrashes runs the tests that end or pause only sinks.
-func runCrashes(t *testing.T, addr string, newStore func(*testing.T) store) {
-	var tests sync.WaitGroup
-	tests.Go(func() {
-		t.Run("killed sink", func(t *testing.T) { testKilledSink(t, newBank(t, addr, newStore)) })
+func testKilledBroker(t *testing.T, newStore func(*testing.T) store) {
+	broker, err := semelproc.Start(t.Context(), semelproc.Config{
+		Settings: map[string]string{"group.initial.rebalance.delay.ms": "0", "group.min.session.timeout.ms": "1"},
 	})
-	for _, where := range []string{insideTransaction, outsideTransaction} {
-		tests.Go(func() {
-			t.Run("zombie "+where+" a transaction", func(t *testing.T) { testZombie(t, newBank(t, addr, newStore), where) })
-		})
-	}
-	tests.Wait()
+	fixture.Check(t, err)
+	t.Cleanup(func() { fixture.Check(t, broker.Close()) })
+	testOutage(t, newBank(t, broker.Addr(), newStore), broker.Kill, broker.Restart)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/semel-stream/semel/broker/brokertest"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/internal/testkit/kafkaproc"
 	"github.com/semel-stream/semel/internal/testkit/pgproc"
@@ -30,9 +31,17 @@ func TestPostgreSQLOnApacheKafka(t *testing.T) {
 	addr, err := kafkaproc.Shared(t.Context())
 	fixture.Check(t, err)
 	server, newStore := startPostgreSQL(t)
-	runSuite(t, addr, newStore)
-	runCrashes(t, addr, newStore)
+	runAll(t, addr, newStore)
 	t.Run("refusals", func(t *testing.T) { testRefusals(t, newBank(t, addr, newStore)) })
+	t.Run("crashed database", func(t *testing.T) { testOutage(t, newBank(t, addr, newStore), server.Crash, server.Restart) })
+}
+
+func TestPostgreSQLOnSemel(t *testing.T) {
+	t.Parallel()
+	addr := brokertest.Start(t).Addr()
+	server, newStore := startPostgreSQL(t)
+	runAll(t, addr, newStore)
+	t.Run("killed broker", func(t *testing.T) { testKilledBroker(t, newStore) })
 	t.Run("crashed database", func(t *testing.T) { testOutage(t, newBank(t, addr, newStore), server.Crash, server.Restart) })
 }
 

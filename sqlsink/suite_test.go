@@ -19,13 +19,24 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/broker/brokertest"
 	"github.com/semel-stream/semel/internal/faultproxy"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/sqlsink"
 )
 
-// runSuite runs the tests that hold for every broker and database.
-func runSuite(t *testing.T, addr string, newStore func(*testing.T) store) {
+func TestSQLite(t *testing.T) {
+	t.Parallel()
+	runAll(t, brokertest.Start(t).Addr(), newSQLite)
+}
+
+func TestSQLiteThroughKilledBroker(t *testing.T) {
+	t.Parallel()
+	testKilledBroker(t, newSQLite)
+}
+
+// runAll runs the tests that hold for every broker and database.
+func runAll(t *testing.T, addr string, newStore func(*testing.T) store) {
 	var tests sync.WaitGroup
 	for name, test := range map[string]func(*testing.T, *bank){
 		"only committed records":      testOnlyCommitted,
@@ -41,6 +52,9 @@ func runSuite(t *testing.T, addr string, newStore func(*testing.T) store) {
 		"missing topic":               testMissingTopic,
 		"name shared by two stores":   testSharedName,
 		"stored format":               testStoredFormat,
+		"killed sink":                 testKilledSink,
+		"zombie in a transaction":     func(t *testing.T, b *bank) { testZombie(t, b, insideTransaction) },
+		"zombie between transactions": func(t *testing.T, b *bank) { testZombie(t, b, outsideTransaction) },
 	} {
 		// They mostly wait, so all run at once, which t.Parallel would not allow.
 		tests.Go(func() { t.Run(name, func(t *testing.T) { test(t, newBank(t, addr, newStore)) }) })

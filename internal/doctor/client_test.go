@@ -1,8 +1,10 @@
-package doctor
+package doctor_test
 
 import (
 	"strings"
 	"testing"
+
+	"github.com/semel-stream/semel/internal/doctor"
 )
 
 const eos = "application.id=a processing.guarantee=exactly_once_v2 "
@@ -57,13 +59,13 @@ func parseCase(file string) map[string]string {
 
 func TestClientCases(t *testing.T) {
 	for _, c := range clientCases {
-		report := NewReport()
+		report := doctor.NewReport()
 		if err := report.CheckClient(parseCase(c.file)); err != nil {
 			t.Fatal(err)
 		}
 		var got []string
 		for _, f := range report.Findings {
-			report.want(t, f.Kind, f.Subject)
+			findings{report}.want(t, f.Kind, f.Subject)
 			got = append(got, string(f.Kind)+":"+f.Subject)
 		}
 		if strings.Join(got, " ") != c.findings {
@@ -73,7 +75,7 @@ func TestClientCases(t *testing.T) {
 }
 
 func TestFileOfAnotherKindGetsNoCleanBill(t *testing.T) {
-	if err := NewReport().CheckClient(parseCase("spring.kafka.producer.acks=1")); err == nil {
+	if err := doctor.NewReport().CheckClient(parseCase("spring.kafka.producer.acks=1")); err == nil {
 		t.Error("got no error")
 	}
 }

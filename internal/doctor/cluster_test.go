@@ -1,4 +1,4 @@
-package doctor
+package doctor_test
 
 import (
 	"context"
@@ -16,9 +16,29 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/semel-stream/semel/broker/brokertest"
+	"github.com/semel-stream/semel/internal/doctor"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/internal/txns"
 )
+
+func TestOnSemel(t *testing.T) {
+	t.Parallel()
+	runSuite(t, brokertest.Start(t).Addr())
+}
+
+func TestQuietOnHealthySemel(t *testing.T) {
+	t.Parallel()
+	c := fixture.Connect(t, brokertest.Start(t).Addr())
+	wantQuiet := func(r findings) {
+		if len(r.Findings)+len(r.Notes) > 0 {
+			t.Errorf("got %+v", r.Report)
+		}
+	}
+	wantQuiet(examine(t, c, doctor.Options{Window: time.Hour})) // with no transaction there is nothing to wait for
+	c.Producer("payments").Begin(fixture.Records(c.Topic(1), 0, "a")...).Commit()
+	wantQuiet(examine(t, c, doctor.Options{Window: time.Millisecond}))
+}
 
 // runSuite holds on any broker. Other tests may share it, so each case looks
 // only at the findings about its own names.
@@ -37,31 +57,33 @@ func runSuite(t *testing.T, addr string) {
 	tests.Wait()
 }
 
-func examine(t *testing.T, c *fixture.Cluster, options Options, clientOptions ...kgo.Opt) *Report {
+func examine(t *testing.T, c *fixture.Cluster, options doctor.Options, clientOptions ...kgo.Opt) findings {
 	t.Helper()
-	report := NewReport()
+	report := doctor.NewReport()
 	fixture.Check(t, report.CheckCluster(t.Context(), c.NewClient(clientOptions...), options))
 	for _, note := range report.Notes {
 		if strings.Contains(note, "did not finish") {
 			t.Fatal(note)
 		}
 	}
-	return report
+	return findings{report}
 }
 
-func (r *Report) find(kind Kind, subject string) (Finding, bool) {
-	i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Kind == kind && f.Subject == subject })
+type findings struct{ *doctor.Report }
+
+func (r findings) find(kind doctor.Kind, subject string) (doctor.Finding, bool) {
+	i := slices.IndexFunc(r.Findings, func(f doctor.Finding) bool { return f.Kind == kind && f.Subject == subject })
 	if i < 0 {
-		return Finding{}, false
+		return doctor.Finding{}, false
 	}
 	return r.Findings[i], true
 }
 
-func (r *Report) want(t *testing.T, kind Kind, subject string, parts ...string) {
+func (r findings) want(t *testing.T, kind doctor.Kind, subject string, parts ...string) {
 	t.Helper()
 	f, ok := r.find(kind, subject)
 	if !ok || len(f.Evidence) == 0 || f.Remedy == "" {
-		t.Fatalf("no whole %s finding about %s in %+v", kind, subject, r)
+		t.Fatalf("no whole %s finding about %s in %+v", kind, subject, r.Report)
 	}
 	for _, part := range parts {
 		if !strings.Contains(fmt.Sprint(f), part) {
@@ -70,7 +92,7 @@ func (r *Report) want(t *testing.T, kind Kind, subject string, parts ...string) 
 	}
 }
 
-func (r *Report) wantNothingAbout(t *testing.T, names ...string) {
+func (r findings) wantNothingAbout(t *testing.T, names ...string) {
 	t.Helper()
 	for _, f := range r.Findings {
 		if slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(f.Subject, name) }) {
@@ -97,35 +119,35 @@ func testOpenTransaction(t *testing.T, c *fixture.Cluster) {
 	}
 
 	only := []string{topic}
-	examine(t, c, Options{OlderThan: time.Hour, Topics: only}).wantNothingAbout(t, id, later, topic)
-	report := examine(t, c, Options{Topics: only})
-	report.want(t, OpenTransaction, id, "has been open for", "6 records in 2 partitions", "timeout of 10m0s",
+	examine(t, c, doctor.Options{OlderThan: time.Hour, Topics: only}).wantNothingAbout(t, id, later, topic)
+	report := examine(t, c, doctor.Options{Topics: only})
+	report.want(t, doctor.OpenTransaction, id, "has been open for", "6 records in 2 partitions", "timeout of 10m0s",
 		fmt.Sprintf("%s-0: 5 records waiting from offset 3; groups stopped there: %s-at, %[2]s-before-marker.", topic, group),
 		topic+"-1: 1 record waiting from offset 0.", `semel txn abort -- 'it'\''s stuck`)
-	report.want(t, OpenTransaction, later, "behind an older transaction at offset 3")
+	report.want(t, doctor.OpenTransaction, later, "behind an older transaction at offset 3")
 
 	producer.Commit()
 	behind.Commit()
-	examine(t, c, Options{Topics: only}).wantNothingAbout(t, id, later, topic)
+	examine(t, c, doctor.Options{Topics: only}).wantNothingAbout(t, id, later, topic)
 }
 
 func testRandomIDs(t *testing.T, c *fixture.Cluster) {
 	topic, random, stable := c.Topic(1), fixture.Name("random")+"-", fixture.Name("stable")+"-"
-	for i := range minAbandoned {
+	for i := range doctor.MinAbandoned {
 		for _, id := range []string{fmt.Sprintf("%s%x", random, rand.Text()[:6]), fmt.Sprint(stable, i)} {
 			c.Producer(id).Begin(fixture.Records(topic, 0, "a")...).Commit()
 		}
 	}
 	only := []string{topic}
-	report := examine(t, c, Options{Topics: only})
-	report.want(t, RandomIDs, random, "at least 10 are abandoned")
+	report := examine(t, c, doctor.Options{Topics: only})
+	report.want(t, doctor.RandomIDs, random, "at least 10 are abandoned")
 	report.wantNothingAbout(t, stable)
-	examine(t, c, Options{OlderThan: time.Hour, Topics: only}).wantNothingAbout(t, random)
+	examine(t, c, doctor.Options{OlderThan: time.Hour, Topics: only}).wantNothingAbout(t, random)
 
 	// A live member accounts for one of the ids.
 	member := c.NewClient(kgo.ConsumerGroup(strings.TrimSuffix(random, "-")), kgo.ConsumeTopics(topic))
 	fixture.Check(t, member.PollFetches(t.Context()).Err())
-	examine(t, c, Options{Topics: only}).wantNothingAbout(t, random)
+	examine(t, c, doctor.Options{Topics: only}).wantNothingAbout(t, random)
 }
 
 // transactions returns a function that commits one transaction, with a new
@@ -176,16 +198,16 @@ func testFencing(t *testing.T, c *fixture.Cluster) {
 	})
 	// On a slow machine, a window must be longer to hold three starts.
 	for window := 500 * time.Millisecond; ; window *= 2 {
-		report := examine(t, c, Options{OlderThan: time.Hour, Window: window, Topics: []string{topic}})
+		report := examine(t, c, doctor.Options{OlderThan: time.Hour, Window: window, Topics: []string{topic}})
 		report.wantNothingAbout(t, v1, v2, topic)
-		if _, found := report.find(Fencing, shared); found || window > fixture.Patience/4 {
-			report.want(t, Fencing, shared, "was initialised", "id of its own")
+		if _, found := report.find(doctor.Fencing, shared); found || window > fixture.Patience/4 {
+			report.want(t, doctor.Fencing, shared, "was initialised", "id of its own")
 			break
 		}
 	}
 	stop()
 	running.Wait()
-	examine(t, c, Options{OlderThan: time.Hour, Window: 100 * time.Millisecond, Topics: []string{topic}}).wantNothingAbout(t, shared)
+	examine(t, c, doctor.Options{OlderThan: time.Hour, Window: 100 * time.Millisecond, Topics: []string{topic}}).wantNothingAbout(t, shared)
 }
 
 func testAbortedRecords(t *testing.T, c *fixture.Cluster) {
@@ -193,8 +215,8 @@ func testAbortedRecords(t *testing.T, c *fixture.Cluster) {
 	producer := c.Producer(fixture.Name("producer"))
 	producer.Begin(slices.Concat(fixture.Records(dirty, 1, "a"), fixture.Records(clean, 0, "a"))...).Commit()
 	producer.Begin(slices.Concat(fixture.Records(dirty, 1, "b", "c"), fixture.Records(changelog, 0, "b"))...).Abort()
-	report := examine(t, c, Options{OlderThan: time.Hour, Topics: []string{dirty, clean, changelog}})
-	report.want(t, AbortedRecords, dirty, dirty+"-1: 2 aborted among offsets 0 to 4, the last at offset 3", "read_committed")
+	report := examine(t, c, doctor.Options{OlderThan: time.Hour, Topics: []string{dirty, clean, changelog}})
+	report.want(t, doctor.AbortedRecords, dirty, dirty+"-1: 2 aborted among offsets 0 to 4, the last at offset 3", "read_committed")
 	report.wantNothingAbout(t, clean, changelog)
 }
 
@@ -211,25 +233,25 @@ func testBoundedScans(t *testing.T, c *fixture.Cluster) {
 	records := fixture.Records(topic, 0, slices.Repeat([]string{strings.Repeat("x", 4<<10)}, 3000)...)
 	fixture.Check(t, c.NewClient(kgo.ProducerBatchCompression(kgo.NoCompression())).ProduceSync(t.Context(), records...).FirstErr())
 	var meter fetchMeter
-	examine(t, c, Options{OlderThan: time.Hour, Topics: []string{topic}}, kgo.WithHooks(&meter))
+	examine(t, c, doctor.Options{OlderThan: time.Hour, Topics: []string{topic}}, kgo.WithHooks(&meter))
 	if read := meter.bytes.Load(); read == 0 || read > 4<<20 {
 		t.Errorf("read %d bytes of a 12 MB partition", read)
 	}
 
 	// The same partition, many times over, stands for a large cluster.
-	e := &exam{Report: NewReport(), client: c.NewClient(kgo.WithHooks(&meter))}
 	small := c.Topic(1)
 	c.Producer(fixture.Name("producer")).Begin(fixture.Records(small, 0, "a")...).Abort()
-	e.survey.Partitions = slices.Repeat([]txns.Partition{{Place: txns.Place{Topic: small}, Stable: 2, End: 2}}, 10_000)
-	fixture.Check(t, e.checkAbortedRecords(t.Context()))
-	if scans := len(e.Findings[0].Evidence); scans != maxScannedPartitions || !strings.Contains(fmt.Sprint(e.Notes), "Only 256 of 10000") {
-		t.Errorf("scanned %d partitions, with notes %q", scans, e.Notes)
+	r := doctor.NewReport()
+	partitions := slices.Repeat([]txns.Partition{{Place: txns.Place{Topic: small}, Stable: 2, End: 2}}, 10_000)
+	fixture.Check(t, r.CheckAbortedRecords(t.Context(), c.Client, partitions))
+	if scans := len(r.Findings[0].Evidence); scans != 256 || !strings.Contains(fmt.Sprint(r.Notes), "Only 256 of 10000") {
+		t.Errorf("scanned %d partitions, with notes %q", scans, r.Notes)
 	}
 }
 
 func testStreamsFactor(t *testing.T, c *fixture.Cluster) {
-	options := Options{OlderThan: time.Hour, Topics: []string{c.Topic(1)}, ClientSettings: map[string]string{"replication.factor": "3"}}
-	examine(t, c, options).want(t, OverReplicated, "replication.factor", "is 3, with 1 broker alive")
+	options := doctor.Options{OlderThan: time.Hour, Topics: []string{c.Topic(1)}, ClientSettings: map[string]string{"replication.factor": "3"}}
+	examine(t, c, options).want(t, doctor.OverReplicated, "replication.factor", "is 3, with 1 broker alive")
 	options.ClientSettings["replication.factor"] = "-1"
 	examine(t, c, options).wantNothingAbout(t, "replication.factor", "default.", "transaction.state", "offsets.", "__")
 }
@@ -249,7 +271,7 @@ func TestFamilies(t *testing.T) {
 		for i := range 20 {
 			ids = append(ids, fmt.Sprintf(format, i))
 		}
-		got := families(ids)
+		got := doctor.Families(ids)
 		if prefix == "none" && len(got) > 0 || prefix != "none" && (len(got) != 1 || len(got[prefix]) != 20) {
 			t.Errorf("%s: got %v, want the prefix %q", format, got, prefix)
 		}

@@ -1,6 +1,6 @@
 //go:build interop
 
-package doctor
+package doctor_test
 
 import (
 	"errors"
@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/semel-stream/semel/internal/doctor"
 	"github.com/semel-stream/semel/internal/props"
 	"github.com/semel-stream/semel/internal/testkit"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
@@ -72,7 +73,7 @@ func TestQuietOnJavaStreams(t *testing.T) {
 	process, err := testkit.Start(compileJava(t).Command(t.Context(), "HealthyStreams", c.Addr, app, input, output, t.TempDir()))
 	fixture.Check(t, err)
 	defer process.Kill()
-	examineBusy(t, c, input, output, Options{Topics: []string{input, output}}).wantNothingAbout(t, app, input, output)
+	examineBusy(t, c, input, output, doctor.Options{Topics: []string{input, output}}).wantNothingAbout(t, app, input, output)
 }
 
 func startKafka(t *testing.T, cfg kafkaproc.Config) *kafkaproc.Broker {
@@ -94,10 +95,10 @@ func TestMisconfiguredApacheKafka(t *testing.T) {
 	first := startKafka(t, kafkaproc.Config{Settings: settings})
 	c := fixture.Connect(t, first.Addr())
 	thin := c.CreateTopic("app-thin-changelog", 1, nil)
-	report := examine(t, c, Options{})
-	report.want(t, OverReplicated, "transaction.state.log.replication.factor", "is 2, with 1 broker alive", "cannot be created")
-	report.want(t, UnderReplicated, "transaction.state.log.min.isr", "is 3, and its replication factor is 2")
-	report.wantNothingAbout(t, thin, "offsets.", offsetsTopic)
+	report := examine(t, c, doctor.Options{})
+	report.want(t, doctor.OverReplicated, "transaction.state.log.replication.factor", "is 2, with 1 broker alive", "cannot be created")
+	report.want(t, doctor.UnderReplicated, "transaction.state.log.min.isr", "is 3, and its replication factor is 2")
+	report.wantNothingAbout(t, thin, "offsets.", "__consumer_offsets")
 
 	t.Run("hanging transaction", func(t *testing.T) { testHanging(t, c) })
 
@@ -114,9 +115,9 @@ func TestMisconfiguredApacheKafka(t *testing.T) {
 		}
 		return err
 	})
-	report = examine(t, c, Options{})
-	report.want(t, UnderReplicated, thin, "is 1, with 2 brokers")
-	report.want(t, UnderReplicated, offsetsTopic, "is 1, with 2 brokers")
+	report = examine(t, c, doctor.Options{})
+	report.want(t, doctor.UnderReplicated, thin, "is 1, with 2 brokers")
+	report.want(t, doctor.UnderReplicated, "__consumer_offsets", "is 1, with 2 brokers")
 	report.wantNothingAbout(t, "app-safe", "transaction.state.log.replication.factor")
 }
 
@@ -142,7 +143,7 @@ func testHanging(t *testing.T, c *fixture.Cluster) {
 	writeUnowned(t, c, topic, producerID)
 	c.Produce(fixture.Records(topic, 0, "after")...)
 	commitOffset(t, c, "billing", topic, 1)
-	examine(t, c, Options{OlderThan: time.Hour}).want(t, HangingTransaction, "producer 4242",
+	examine(t, c, doctor.Options{OlderThan: time.Hour}).want(t, doctor.HangingTransaction, "producer 4242",
 		"2 records waiting from offset 1; groups stopped there: billing.", "Run: semel txn abort --producer-id 4242")
 
 	semel, err := semelproc.Build(t.Context())
@@ -154,7 +155,7 @@ func testHanging(t *testing.T, c *fixture.Cluster) {
 	if got := c.Read(topic, kgo.ReadCommitted()); fmt.Sprint(got) != "[before after]" {
 		t.Errorf("a reader gets %v", got)
 	}
-	examine(t, c, Options{}).wantNothingAbout(t, "producer")
+	examine(t, c, doctor.Options{}).wantNothingAbout(t, "producer")
 }
 
 // writeUnowned writes a transactional record that no coordinator has heard of,

@@ -1,4 +1,4 @@
-package doctor
+package doctor_test
 
 import (
 	"errors"
@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/semel-stream/semel/internal/doctor"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 )
 
 // examineBusy feeds a stream processor, and returns the report of an exam
 // during which it committed output several times.
-func examineBusy(t *testing.T, c *fixture.Cluster, input, output string, options Options) *Report {
+func examineBusy(t *testing.T, c *fixture.Cluster, input, output string, options doctor.Options) findings {
 	stable := func() int64 {
 		offsets, err := c.Admin.ListCommittedOffsets(t.Context(), output)
 		fixture.Check(t, err)
@@ -40,10 +41,10 @@ func examineBusy(t *testing.T, c *fixture.Cluster, input, output string, options
 	options.OlderThan = fixture.Patience
 	for options.Window = time.Second; options.Window < fixture.Patience; options.Window *= 2 {
 		before := stable()
-		if report := examine(t, c, options); stable() >= before+4*minStarts {
+		if report := examine(t, c, options); stable() >= before+4*doctor.MinStarts {
 			return report
 		}
 	}
 	t.Fatal("the application has stalled")
-	return nil
+	return findings{}
 }
