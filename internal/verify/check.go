@@ -64,10 +64,10 @@ func (c *checker) writeOf(r read) *write {
 		return nil
 	}
 	writes := c.txns[r.txn].writes
-	if r.value.index < 0 || int(r.value.index) >= len(writes) || writes[r.value.index].partition != r.partition {
+	if r.nth < 0 || int(r.nth) >= len(writes) || writes[r.nth].partition != r.partition {
 		return nil
 	}
-	return &writes[r.value.index]
+	return &writes[r.nth]
 }
 
 func (c *checker) allReadings() []*reading { return append(slices.Clone(c.readings), &c.final) }

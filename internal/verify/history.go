@@ -45,12 +45,12 @@ func (p place) String() string {
 }
 
 // value names one write: no two have the same, and it begins the record.
-type value struct{ txn, index int32 }
+type value struct{ txn, nth int32 }
 
-func (v value) String() string { return fmt.Sprintf("%d.%d", v.txn, v.index) }
+func (v value) String() string { return fmt.Sprintf("%d.%d", v.txn, v.nth) }
 
 func (v value) compare(w value) int {
-	return cmp.Or(cmp.Compare(v.txn, w.txn), cmp.Compare(v.index, w.index))
+	return cmp.Or(cmp.Compare(v.txn, w.txn), cmp.Compare(v.nth, w.nth))
 }
 
 // parseValue gives a value that nobody wrote for a record that it cannot read.
@@ -58,11 +58,11 @@ func parseValue(record []byte) value {
 	word, _, _ := strings.Cut(string(record[:min(len(record), 24)]), " ")
 	first, second, _ := strings.Cut(word, ".")
 	txn, txnErr := strconv.ParseInt(first, 10, 32)
-	index, indexErr := strconv.ParseInt(second, 10, 32)
-	if txnErr != nil || indexErr != nil {
+	nth, nthErr := strconv.ParseInt(second, 10, 32)
+	if txnErr != nil || nthErr != nil {
 		return value{-1, -1}
 	}
-	return value{int32(txn), int32(index)}
+	return value{int32(txn), int32(nth)}
 }
 
 // outcome is what a client may conclude about its transaction.
