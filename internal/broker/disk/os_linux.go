@@ -36,8 +36,9 @@ func Send(w io.Writer, f File, pos, n int64) error {
 		return err
 	}
 	var failure error
+	end := pos + n // out here, as a full socket has the function called again
 	err = raw.Write(func(fd uintptr) (done bool) {
-		for end := pos + n; pos < end && failure == nil; {
+		for pos < end && failure == nil {
 			switch sent, err := unix.Sendfile(int(fd), int(file.Fd()), &pos, int(end-pos)); {
 			case errors.Is(err, unix.EAGAIN):
 				return false
