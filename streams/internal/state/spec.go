@@ -76,3 +76,18 @@ func wrap(err error) error {
 	}
 	return &Error{err}
 }
+
+// Recover calls f. Pebble panics when it cannot write its log, and Recover
+// returns that as an *Error.
+func Recover(f func() error) (err error) {
+	defer func() {
+		switch v := recover().(type) {
+		case nil:
+		case *Error:
+			err = v
+		default:
+			panic(v)
+		}
+	}()
+	return f()
+}

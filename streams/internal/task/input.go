@@ -111,7 +111,8 @@ func (t *Task) Step() (bool, error) {
 	if first == nil || !starved {
 		t.idleSince = time.Time{}
 	}
-	if first == nil || starved && !t.waitedEnough() {
+	t.waiting = first != nil && starved && !t.waitedEnough()
+	if first == nil || t.waiting {
 		return false, nil
 	}
 
@@ -123,7 +124,11 @@ func (t *Task) Step() (bool, error) {
 	}
 	t.pop(first)
 	if t.streamTime > before {
-		return true, t.fireStreamTimers()
+		if err := t.fire(false, t.streamTime); err != nil {
+			// Committed, the record would never make its timers due again.
+			t.broken = true
+			return false, err
+		}
 	}
 	return true, nil
 }

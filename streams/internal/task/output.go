@@ -131,7 +131,7 @@ type Offset struct {
 // TakeOutput hands over the output alone, for sending ahead of a commit. It
 // returns nil if there is none.
 func (t *Task) TakeOutput() *Commit {
-	if len(t.output) == 0 {
+	if len(t.output) == 0 || t.broken {
 		return nil
 	}
 	c := &Commit{Task: t.ID, Output: t.output, Records: t.records, Last: t.lastRecord, Timers: t.timersFired}
@@ -145,8 +145,12 @@ func (t *Task) TakeOutput() *Commit {
 // Seal hands over what there is to commit, or nil. The commit before must have
 // reached the shards; if it failed, the task must be closed instead.
 func (t *Task) Seal() (*Commit, error) {
+	if t.broken {
+		return nil, nil
+	}
 	for _, h := range t.beforeCommit {
 		if err := t.run(nil, max(t.streamTime, 0), h.step, h.run); err != nil {
+			t.broken = true
 			return nil, err
 		}
 	}

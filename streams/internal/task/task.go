@@ -69,6 +69,8 @@ type Task struct {
 	streamTime int64
 	marks      map[string]*Mark
 	idleSince  time.Time // when every empty input was first seen caught up
+	waiting    bool      // the last Step held a record back for an empty input
+	broken     bool      // what is uncommitted must stay so
 
 	// The unit of work under way: a record, a timer or a hook.
 	unit unit

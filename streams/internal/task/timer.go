@@ -1,7 +1,6 @@
 package task
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -47,18 +46,6 @@ func (tm *timer) advance(now int64) {
 	tm.due += ((now-tm.due)/tm.intervalMs + 1) * tm.intervalMs
 }
 
-// ErrUnfinished says that the instance began to stop between a record and the
-// timers that it made due. The task must not be committed: they would be lost.
-var ErrUnfinished = errors.New("interrupted in a stream-time timer")
-
-func (t *Task) fireStreamTimers() error {
-	err := t.fire(false, t.streamTime)
-	if errors.Is(err, ErrInterrupted) {
-		return ErrUnfinished
-	}
-	return err
-}
-
 // FireWallTimers runs the wall-clock timers that are due.
 func (t *Task) FireWallTimers() error { return t.fire(true, t.Env.Now().UnixMilli()) }
 
@@ -89,7 +76,7 @@ func (t *Task) fire(wall bool, now int64) error {
 // NextWake returns when the task has work even if no input arrives, or the
 // zero time.
 func (t *Task) NextWake() (wake time.Time) {
-	if !t.idleSince.IsZero() {
+	if t.waiting && !t.idleSince.IsZero() {
 		wake = t.idleSince.Add(t.Env.MaxIdle)
 	}
 	for _, tm := range t.timers {
