@@ -24,7 +24,6 @@ func newRootCommand() *cobra.Command {
 		newTxnCommand(),
 		newDoctorCommand(),
 		newConsoleCommand(),
-		newServeCommand(),
 		newVerifyCommand(),
 		newClusterCommand(),
 		newVersionCommand(),
