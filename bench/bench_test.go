@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/semel-stream/semel/broker/brokertest"
 	"github.com/semel-stream/semel/internal/testkit"
 )
 
@@ -22,11 +22,8 @@ func (b inProcess) Addr() string { return b.addr }
 func (b inProcess) PID() int     { return os.Getpid() }
 
 func startTrial(t *testing.T) *trial {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	must(t, err)
-	t.Cleanup(cluster.Close)
-	trial := newTrial(server{Broker: inProcess{addr: cluster.ListenAddrs()[0]}}, 20*time.Millisecond, t.TempDir())
-	t.Cleanup(func() { _ = trial.close(t.Context()) }) // the cluster goes too
+	trial := newTrial(server{cluster: single(inProcess{addr: brokertest.Start(t).Addr()})}, 20*time.Millisecond, t.TempDir())
+	t.Cleanup(trial.disconnect)
 	return trial
 }
 
@@ -85,7 +82,7 @@ func TestReport(t *testing.T) {
 	}
 	var out strings.Builder
 	printRow(&out, row{label: label{about: "Work"}, metrics: []metric{{"ms", true}, {name: "MB/s"}}, unit: "MB"},
-		[]result{{"a", samples(9, 0.25, 2)}, {"b", samples(1234, 7, 9, 6)}})
+		[]result{{target{label: label{name: "a"}}, samples(9, 0.25, 2)}, {target{label: label{name: "b"}}, samples(1234, 7, 9, 6)}})
 	want := `
 ### Work
 

@@ -14,7 +14,7 @@ import (
 func (p plan) printHeader(w io.Writer) {
 	fmt.Fprintf(w, "%s/%s, %d cores shared by client and broker, %s, franz-go.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	fmt.Fprintf(w, "Medians (least-most) of %d samples of %v, each read back and checked.\n", p.repeats, p.duration)
-	fmt.Fprintf(w, "A lead is how many times better %s did.\n\n", p.targets[0].name)
+	fmt.Fprint(w, "A lead is how many times better the first broker with as many nodes did.\n\n")
 	for _, t := range p.targets {
 		fmt.Fprintf(w, "- %s: %s\n", t.name, t.about)
 	}
@@ -25,7 +25,7 @@ func printRow(w io.Writer, r row, results []result) {
 	for _, m := range r.metrics {
 		columns = append(columns, m.name, "Lead")
 	}
-	if r.kind != noBroker {
+	if r.unit != "" {
 		columns = append(columns, "Broker CPU s", "CPU ms/"+r.unit, "Peak MiB", "Client CPU s")
 	}
 	fmt.Fprintf(w, "\n### %s\n\n", r.about)
@@ -35,16 +35,17 @@ func printRow(w io.Writer, r row, results []result) {
 	line(slices.Repeat([]string{"---"}, len(columns)))
 	for n, res := range results {
 		cells := []string{res.name}
+		first := slices.IndexFunc(results, func(other result) bool { return other.nodes == res.nodes })
 		for i, m := range r.metrics {
 			figure := func(s sample) float64 { return s.figures[i] }
 			values, lead := res.each(figure), ""
-			if n > 0 {
-				lead = formatFigure(m.lead(results[0].median(figure), res.median(figure))) + "x"
+			if n > first {
+				lead = formatFigure(m.lead(results[first].median(figure), res.median(figure))) + "x"
 			}
 			cells = append(cells, fmt.Sprintf("%s (%s-%s)", formatFigure(res.median(figure)),
 				formatFigure(slices.Min(values)), formatFigure(slices.Max(values))), lead)
 		}
-		if r.kind != noBroker {
+		if r.unit != "" {
 			cells = append(cells,
 				formatFigure(res.median(func(s sample) float64 { return s.brokerCPU })),
 				formatFigure(res.median(func(s sample) float64 { return 1e3 * s.brokerCPU / s.work })),

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"syscall"
 	"time"
-
-	"github.com/semel-stream/semel/internal/testkit"
 )
 
 // sampleSlack is how long a sample's set-up and check may take.
@@ -21,7 +19,7 @@ const sampleSlack = 5 * time.Minute
 // server is a target that is running. In a row without brokers it has no process.
 type server struct {
 	target
-	testkit.Broker
+	cluster
 }
 
 // run keeps all brokers up throughout, so that they stay warm between turns.
@@ -40,20 +38,24 @@ func (p plan) run(ctx context.Context, out io.Writer) error {
 		if err := os.Mkdir(home, 0o755); err != nil {
 			return err
 		}
-		b, err := t.start(ctx, home)
+		c, err := t.start(ctx, home, t.nodes)
 		if err != nil {
 			return fmt.Errorf("%s: %w", t.name, err)
 		}
-		defer b.Close()
-		servers = append(servers, server{t, b})
+		defer func() { _ = c.close() }() // only files can be left, and they go with dir
+		servers = append(servers, server{t, c})
 	}
 
 	p.printHeader(out)
 	warm := false
 	for _, r := range p.rows {
-		contenders := servers
+		contenders := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !r.takes(s.target) })
 		if r.kind == noBroker {
 			contenders = []server{{target: target{label: label{name: "disk"}}}}
+		}
+		if len(contenders) == 0 {
+			fmt.Fprintf(out, "\n### %s\n\nNot measured: it needs one of --brokers %s.\n", r.about, r.takers())
+			continue
 		}
 		if r.kind == warmBroker && !warm {
 			if err := p.warmJVMs(ctx, servers); err != nil {
@@ -84,13 +86,20 @@ func (p plan) warmJVMs(ctx context.Context, servers []server) error {
 
 // result holds one broker's samples of one row.
 type result struct {
-	name    string
+	target
 	samples []sample
 }
 
 // measure gives the brokers turns. The order reverses each round, so that a
 // drift in the machine's speed favours none. Round 0 is discarded.
 func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, error) {
+	for _, s := range servers {
+		if r.setUp != nil {
+			if err := r.setUp(ctx, s); err != nil {
+				return nil, fmt.Errorf("setting up %s on %s: %w", r.name, s.name, err)
+			}
+		}
+	}
 	results := make([]result, len(servers))
 	for round := range p.repeats + 1 {
 		turns := slices.All(servers)
@@ -104,7 +113,7 @@ func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, e
 			}
 			log.Printf("%s %d/%d on %s: %s %s", r.name, round, p.repeats, s.name, formatFigure(got.figures[0]), r.metrics[0].name)
 			if round > 0 {
-				results[i] = result{s.name, append(results[i].samples, got)}
+				results[i] = result{s.target, append(results[i].samples, got)}
 			}
 		}
 	}
@@ -119,7 +128,7 @@ func (p plan) sample(ctx context.Context, run workload, s server, duration time.
 	defer cancel()
 	t := newTrial(s, duration, p.dir)
 	got, err := run(ctx, t)
-	if closeErr := t.close(ctx); err == nil {
+	if closeErr := t.finish(ctx); err == nil {
 		err = closeErr
 	}
 	return got, err

@@ -2,14 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"net/netip"
-	"os"
-	"os/exec"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/semel-stream/semel/internal/testkit"
@@ -20,23 +14,38 @@ import (
 // target is a broker with its settings.
 type target struct {
 	label
-	start func(ctx context.Context, dir string) (testkit.Broker, error)
+	start starter
+	nodes int
 	jvm   bool
 	// quickRetries puts the client's back-offs at their minimum.
 	quickRetries bool
 }
 
-// The first broker chosen is the one that the others are compared with.
+// starter starts the nodes of a target, which have the ids 1, 2 and so on.
+type starter func(ctx context.Context, dir string, nodes int) (cluster, error)
+
+// cluster is a target's processes, and what else must be freed with them.
+type cluster struct {
+	brokers []testkit.Broker
+	close   func() error
+}
+
+func single(b testkit.Broker) cluster { return cluster{[]testkit.Broker{b}, b.Close} }
+
+// Each target is compared with the first one chosen that has as many nodes.
 var targets = []target{
-	{label: label{"semel", "Semel as shipped: acknowledged means synced"}, start: startSemel(false)},
-	{label: label{"semel-nosync", "Semel with --sync=false"}, start: startSemel(true)},
-	{label: label{"kafka", "Apache Kafka " + kafkaproc.Version + " as shipped, which does not sync"}, start: startKafka(), jvm: true},
+	{label: label{"semel", "Semel as shipped: acknowledged means synced"}, nodes: 1, start: startSemel(false)},
+	{label: label{"semel-nosync", "Semel with --sync=false"}, nodes: 1, start: startSemel(true)},
+	{label: label{"kafka", "Apache Kafka " + kafkaproc.Version + " as shipped, which does not sync"}, nodes: 1, start: startKafka(), jvm: true},
 	{label: label{"kafka-tuned", "Kafka with the broker's and the client's back-offs and lingering at their minimum"},
-		start: startKafka(kafkaTuning), jvm: true, quickRetries: true},
+		nodes: 1, start: startKafka(kafkaTuning), jvm: true, quickRetries: true},
 	{label: label{"kafka-flush", "Kafka tuned, and with flush.messages=1"},
-		start: startKafka(kafkaTuning, map[string]string{"log.flush.interval.messages": "1"}), jvm: true, quickRetries: true},
-	{label: label{"kfake", "franz-go's test broker with synced writes"}, start: startKfake(true)},
-	{label: label{"kfake-memory", "kfake with no disk: about the client's own time"}, start: startKfake(false)},
+		nodes: 1, start: startKafka(kafkaTuning, map[string]string{"log.flush.interval.messages": "1"}), jvm: true, quickRetries: true},
+	{label: label{"kfake", "franz-go's test broker with synced writes"}, nodes: 1, start: startKfake(true)},
+	{label: label{"kfake-memory", "kfake with no disk: about the client's own time"}, nodes: 1, start: startKfake(false)},
+	{label: label{"semel-3", "Three Semel nodes"}, nodes: 3, start: startSemel(false)},
+	{label: label{"kafka-3", "Three Kafka nodes as shipped, with replication factor 3 and min ISR 2"}, nodes: 3, start: startKafka(), jvm: true},
+	{label: label{"kafka-3-tuned", "The same three, tuned"}, nodes: 3, start: startKafka(kafkaTuning), jvm: true, quickRetries: true},
 }
 
 var kafkaTuning = map[string]string{
@@ -63,66 +72,24 @@ func (t target) clientOptions() []kgo.Opt {
 	}
 }
 
-func startSemel(noSync bool) func(context.Context, string) (testkit.Broker, error) {
-	return func(ctx context.Context, dir string) (testkit.Broker, error) {
-		return semelproc.Start(ctx, semelproc.Config{Dir: dir, NoSync: noSync})
-	}
-}
-
-func startKafka(layers ...map[string]string) func(context.Context, string) (testkit.Broker, error) {
-	// Deleted topics leave the disk at once, not during another broker's sample.
-	settings := map[string]string{"log.segment.delete.delay.ms": "100", "log.initial.task.delay.ms": "100"}
-	for _, layer := range layers {
-		maps.Copy(settings, layer)
-	}
-	return func(ctx context.Context, dir string) (testkit.Broker, error) {
-		return kafkaproc.Start(ctx, kafkaproc.Config{Dir: dir, Settings: settings, JVMFlags: kafkaproc.ServerFlags()})
-	}
-}
-
-// serveKfakeCommand makes this program a kfake broker, so that kfake has a
-// process of its own to be metered like the others.
-const serveKfakeCommand = "serve-kfake"
-
-func startKfake(synced bool) func(context.Context, string) (testkit.Broker, error) {
-	return func(ctx context.Context, dir string) (testkit.Broker, error) {
-		self, err := os.Executable()
+func startSemel(noSync bool) starter {
+	return func(ctx context.Context, dir string, nodes int) (cluster, error) {
+		cfg := semelproc.Config{Dir: dir, NoSync: noSync}
+		if nodes == 1 {
+			b, err := semelproc.Start(ctx, cfg)
+			if err != nil {
+				return cluster{}, err
+			}
+			return single(b), nil
+		}
+		started, err := semelproc.StartCluster(ctx, nodes, cfg)
 		if err != nil {
-			return nil, err
+			return cluster{}, err
 		}
-		server, err := testkit.NewServer(dir, "")
-		if err != nil {
-			return nil, err
+		c := cluster{close: started.Close}
+		for _, node := range started.Nodes {
+			c.brokers = append(c.brokers, node)
 		}
-		args := []string{serveKfakeCommand, server.Addr()}
-		if synced {
-			args = append(args, server.DataDir())
-		}
-		if err := server.Launch(ctx, func() *exec.Cmd { return exec.Command(self, args...) }); err != nil {
-			return nil, errors.Join(err, server.Close())
-		}
-		return server, nil
+		return c, nil
 	}
-}
-
-// serveKfake takes an address and, to sync writes, a directory.
-func serveKfake(ctx context.Context, args []string) error {
-	if len(args) == 0 {
-		return errors.New(serveKfakeCommand + " needs an address")
-	}
-	addr, err := netip.ParseAddrPort(args[0])
-	if err != nil {
-		return err
-	}
-	opts := []kfake.Opt{kfake.Ports(int(addr.Port()))}
-	if len(args) > 1 {
-		opts = append(opts, kfake.DataDir(args[1]), kfake.SyncWrites())
-	}
-	cluster, err := kfake.NewCluster(opts...)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	<-ctx.Done()
-	return nil
 }

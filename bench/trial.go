@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -25,6 +26,7 @@ type trial struct {
 	duration time.Duration
 	dir      string
 	topic    string // also names the group and the transactional ids
+	extra    []kgo.Opt
 	admin    *kadm.Client
 	writers  []*writer
 }
@@ -39,16 +41,23 @@ func newTrial(s server, duration time.Duration, dir string) *trial {
 	return &trial{server: s, duration: duration, dir: dir, topic: "bench-" + rand.Text()}
 }
 
+func (t *trial) addrs() (addrs []string) {
+	for _, b := range t.brokers {
+		addrs = append(addrs, b.Addr())
+	}
+	return addrs
+}
+
 // connect gives every broker the same client, apart from a tuned one's back-offs.
 func (t *trial) connect(opts ...kgo.Opt) (*kgo.Client, error) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5) // the last to name topics
 	return kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(t.Addr()),
+		kgo.SeedBrokers(t.addrs()...),
 		kgo.MaxVersions(versions),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),
-	}, t.clientOptions(), opts)...)
+	}, t.clientOptions(), t.extra, opts)...)
 }
 
 // prepare creates the topic and its writers. Each has committed once, so that
@@ -60,7 +69,7 @@ func (t *trial) prepare(ctx context.Context, s shape) ([]*writer, error) {
 		return nil, err
 	}
 	t.admin = kadm.NewClient(client)
-	if _, err := t.admin.CreateTopic(ctx, int32(s.partitions), -1, nil, t.topic); err != nil {
+	if _, err := t.admin.CreateTopic(ctx, int32(s.partitions), int16(len(t.brokers)), nil, t.topic); err != nil {
 		return nil, fmt.Errorf("creating a topic: %w", err)
 	}
 	for id := range s.producers {
@@ -117,10 +126,11 @@ func (t *trial) settledEnds(ctx context.Context) (map[int32]kadm.ListedOffset, e
 	for {
 		stable, stableErr := t.admin.ListCommittedOffsets(ctx, t.topic)
 		ends, err := t.admin.ListEndOffsets(ctx, t.topic)
-		if err := errors.Join(stableErr, stable.Error(), err, ends.Error()); err != nil {
+		err = cmp.Or(stableErr, stable.Error(), err, ends.Error())
+		if err != nil && !kerr.IsRetriable(err) { // a node that has just started knows no leader
 			return nil, err
 		}
-		settled := true
+		settled := err == nil
 		ends.Each(func(end kadm.ListedOffset) { settled = settled && stable[t.topic][end.Partition].Offset == end.Offset })
 		if settled {
 			return ends[t.topic], nil
@@ -168,14 +178,20 @@ func (t *trial) readBack(ctx context.Context, ends map[int32]kadm.ListedOffset) 
 	return nil
 }
 
-func (t *trial) close(ctx context.Context) error {
+func (t *trial) disconnect() {
 	for _, w := range t.writers {
 		w.client.Close()
 	}
+	if t.admin != nil {
+		t.admin.Close()
+	}
+}
+
+func (t *trial) finish(ctx context.Context) error {
+	defer t.disconnect()
 	if t.admin == nil {
 		return nil
 	}
-	defer t.admin.Close()
 	if _, err := t.admin.DeleteTopic(ctx, t.topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("deleting the topic: %w", err)
 	}

@@ -17,16 +17,25 @@ type usage struct {
 	peakMiB              float64 // the broker's resident memory, without the page cache
 }
 
+// meter adds up the figures of all nodes.
 func (t *trial) meter(work func() error) (usage, error) {
-	broker, client := t.PID(), os.Getpid()
-	const resetPeak = "5" // see proc_pid_clear_refs(5)
-	resetErr := os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", broker), []byte(resetPeak), 0)
-	brokerBefore, clientBefore, began := cpuSeconds(broker), cpuSeconds(client), time.Now()
-	err := work()
-	used := usage{time.Since(began), cpuSeconds(broker) - brokerBefore, cpuSeconds(client) - clientBefore, math.NaN()}
-	if resetErr == nil {
-		_, used.peakMiB = memoryMiB(broker)
+	var used usage
+	for _, b := range t.brokers {
+		const resetPeak = "5" // see proc_pid_clear_refs(5)
+		if os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", b.PID()), []byte(resetPeak), 0) != nil {
+			used.peakMiB = math.NaN()
+		}
+		used.brokerCPU -= cpuSeconds(b.PID())
 	}
+	clientBefore, began := cpuSeconds(os.Getpid()), time.Now()
+	err := work()
+	used.elapsed, used.clientCPU = time.Since(began), cpuSeconds(os.Getpid())-clientBefore
+	for _, b := range t.brokers {
+		_, peak := memoryMiB(b.PID())
+		used.peakMiB += peak
+		used.brokerCPU += cpuSeconds(b.PID())
+	}
+	used.brokerCPU = math.Round(used.brokerCPU*100) / 100 // it comes in ticks; the rest is rounding
 	return used, err
 }
 

@@ -16,6 +16,7 @@ import (
 type network struct {
 	run   *run
 	proxy *faultproxy.Proxy
+	dial  faultproxy.DialFunc
 
 	mu       sync.Mutex // guards the rest
 	rng      *rand.Rand
@@ -23,13 +24,17 @@ type network struct {
 	healAt   time.Time
 }
 
-func newNetwork(r *run) *network {
+// newNetwork reaches brokers as model does, with TLS if that has it.
+func newNetwork(r *run, model *kgo.Client) *network {
 	n := &network{run: r, proxy: faultproxy.New(), rng: r.newRand("network", 0)}
+	n.dial = n.proxy.Via(model.OptValue(kgo.Dialer).(faultproxy.DialFunc))
 	n.proxy.SetRule(n.decide)
 	return n
 }
 
-func (n *network) options() []kgo.Opt { return []kgo.Opt{kgo.Dialer(n.proxy.Dial)} }
+func (n *network) options() []kgo.Opt {
+	return []kgo.Opt{kgo.DialTLSConfig(nil), kgo.Dialer(n.dial)}
+}
 
 func (n *network) close() { n.proxy.Close() }
 

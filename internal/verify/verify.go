@@ -161,7 +161,7 @@ func (r *run) execute(ctx context.Context, admin *kgo.Client) (report Report, er
 func (r *run) work(ctx context.Context, admin *kgo.Client) Stats {
 	ctx, stop := context.WithTimeout(ctx, r.Duration)
 	defer stop()
-	r.network = newNetwork(r)
+	r.network = newNetwork(r, admin)
 	defer r.network.close()
 
 	var wg sync.WaitGroup
