@@ -98,8 +98,15 @@ func (b *bank) settle() {
 
 func (b *bank) wantBalances(want [2]int) {
 	b.t.Helper()
-	fixture.Eventually(b.t, func() error { return b.db.PingContext(b.t.Context()) })
-	fixture.WantRows(b.t, b.db, `SELECT balance FROM accounts ORDER BY id`, strconv.Itoa(want[0]), strconv.Itoa(want[1]))
+	var got string
+	// The file may be locked, or the connection one from before a crash.
+	fixture.Eventually(b.t, func() (err error) {
+		got, err = fixture.Rows(b.t, b.db, `SELECT balance FROM accounts ORDER BY id`)
+		return err
+	})
+	if got != fmt.Sprintf("%d\n%d", want[0], want[1]) {
+		b.t.Fatalf("the balances are %q, want %v", got, want)
+	}
 }
 
 func (b *bank) endOffsets() (offsets [2]int64) {

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// leaveTimeout bounds each farewell to brokers that may be away.
+// leaveTimeout bounds the farewell to brokers that may be away.
 const leaveTimeout = 3 * time.Second
 
 // errRejoin ends a session whose place in a partition is not the database's.
@@ -83,11 +83,12 @@ func runSession(ctx context.Context, cfg Config, db *database, handle Handler) e
 	// The client outlives ctx, to mirror the last offsets and leave the group.
 	clientCtx, closeClient := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeClient()
+	context.AfterFunc(ctx, func() { time.AfterFunc(leaveTimeout, closeClient) })
 	if s.client, err = kgo.NewClient(s.clientOptions(clientCtx, token)...); err != nil {
 		return err
 	}
 	defer func() {
-		time.AfterFunc(leaveTimeout, closeClient)
+		stop(nil)
 		s.client.CloseAllowingRebalance()
 	}()
 	if s.topicIDs, err = s.findTopics(ctx); err != nil {

@@ -35,6 +35,31 @@ func TestSQLiteThroughKilledBroker(t *testing.T) {
 	testKilledBroker(t, newSQLite)
 }
 
+// Without write-ahead logging, a reader makes COMMIT itself fail.
+func TestSQLiteReaderBlocksCommit(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, brokertest.Start(t).Addr(), func(t *testing.T) store {
+		s := newSQLite(t)
+		s.Source = strings.Replace(s.Source, "journal_mode(wal)", "journal_mode(delete)", 1)
+		return s
+	})
+	var reading *sql.Rows
+	calls := 0
+	b.pay(4)
+	b.start(b.config(), func(ctx context.Context, tx *sql.Tx, batch []sqlsink.Record) (err error) {
+		switch calls++; calls {
+		case 1:
+			if reading, err = b.db.QueryContext(ctx, `SELECT * FROM accounts`); err != nil || !reading.Next() {
+				t.Error("the reader holds no lock:", err)
+			}
+		case 3:
+			err = reading.Close()
+		}
+		return errors.Join(err, credit(ctx, tx, batch))
+	})
+	b.settle()
+}
+
 // runAll runs the tests that hold for every broker and database.
 func runAll(t *testing.T, addr string, newStore func(*testing.T) store) {
 	var tests sync.WaitGroup

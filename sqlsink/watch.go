@@ -9,7 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const watchInterval = time.Second
+const (
+	watchInterval = time.Second
+	mirrorTimeout = 10 * time.Second
+)
 
 // watch does what must happen even when no records arrive.
 func (s *session) watch(ctx context.Context) error {
@@ -65,7 +68,7 @@ func (s *session) mirror(ctx context.Context) {
 	if len(offsets) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
 	defer cancel()
 	s.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
 		if err != nil {

@@ -124,7 +124,9 @@ func postgreSQLKind(base string, modifier int) (k kind, scale int) {
 		}
 	case "money":
 		return kindDecimal, 2
-	case "date", "time", "timetz", "timestamp", "timestamptz":
+	case "date", "timestamp":
+		return kindLocalTime, 0
+	case "timestamptz":
 		return kindTime, 0
 	case "json", "jsonb":
 		return kindJSON, 0

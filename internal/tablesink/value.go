@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,7 @@ const (
 	kindFloat32
 	kindFloat64
 	kindTime
+	kindLocalTime // has no zone
 	kindJSON
 	kindBytes
 	kindNumericAffinity // SQLite turns text that looks like a number into one
@@ -80,6 +82,9 @@ func (t *table) convert(c *column, raw json.RawMessage) (driver.Value, error) {
 var (
 	errNotNumber = errors.New("it is not a number")
 	errDigits    = errors.New("digits would be lost")
+
+	isoDate    = regexp.MustCompile(`^\s*\d{4}-\d\d-\d\d`)
+	zoneOffset = regexp.MustCompile(`:\d\d[.\d ]*[-+]([\d:]+)\s*$`)
 )
 
 // forPostgreSQL returns text, which the server reads as the column's type.
@@ -94,9 +99,13 @@ func (c *column) forPostgreSQL(v value) (string, error) {
 	case kindBytes:
 		data, err := decodeBytes(v)
 		return `\x` + hex.EncodeToString(data), err
-	case kindTime:
-		if !v.isString() {
-			return "", errors.New(`a number could be in any unit; send text such as "2030-01-31T09:00:00Z"`)
+	case kindTime, kindLocalTime:
+		// PostgreSQL would guess at 01/02/2030, and ignore a zone it cannot store.
+		if !isoDate.MatchString(v.text) {
+			return "", errors.New(`send a time in ISO 8601, such as "2030-01-31T09:00:00Z"`)
+		}
+		if m := zoneOffset.FindStringSubmatch(v.text); c.kind == kindLocalTime && m != nil && strings.Trim(m[1], "0:") != "" {
+			return "", errors.New("its time zone would be lost; send UTC, or make the column timestamptz")
 		}
 	case kindInteger:
 		n, err := toInteger(v)
