@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/semel-stream/semel/internal/inspect"
 	"github.com/semel-stream/semel/internal/txns"
@@ -16,6 +17,7 @@ import (
 // The search for aborted records reads the stable tail of some partitions.
 const (
 	maxScannedPartitions = 256
+	concurrentScans      = 8
 	tailOffsets          = 1000
 	tailBytes            = 1 << 20
 )
@@ -31,12 +33,18 @@ func (e *exam) checkAbortedRecords(ctx context.Context) error {
 		partitions = partitions[:maxScannedPartitions]
 		slices.SortFunc(partitions, func(a, b txns.Partition) int { return a.Compare(b.Place) })
 	}
-	for _, p := range partitions {
-		evidence, err := e.findAborted(ctx, p)
-		if err != nil {
+	evidence := make([]string, len(partitions))
+	var scans errgroup.Group
+	scans.SetLimit(concurrentScans)
+	for i, p := range partitions {
+		scans.Go(func() (err error) {
+			evidence[i], err = e.findAborted(ctx, p)
 			return err
-		}
-		if evidence == "" {
+		})
+	}
+	err := scans.Wait()
+	for i, p := range partitions {
+		if evidence[i] == "" {
 			continue
 		}
 		if n := len(e.Findings); n == 0 || e.Findings[n-1].Kind != AbortedRecords || e.Findings[n-1].Subject != p.Topic {
@@ -47,9 +55,9 @@ func (e *exam) checkAbortedRecords(ctx context.Context) error {
 			})
 		}
 		f := &e.Findings[len(e.Findings)-1]
-		f.Evidence = append(f.Evidence, evidence)
+		f.Evidence = append(f.Evidence, evidence[i])
 	}
-	return nil
+	return err
 }
 
 // readOnlyCommitted reports whether a topic belongs to the brokers or to a

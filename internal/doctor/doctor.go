@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -113,7 +114,7 @@ func (r *Report) CheckCluster(ctx context.Context, client *kgo.Client, options O
 		{"replication", e.checkReplication},
 		{"aborted records", e.checkAbortedRecords},
 	} {
-		if err := run(check.run); ctx.Err() != nil {
+		if err := run(check.run); errors.Is(ctx.Err(), context.Canceled) {
 			return ctx.Err()
 		} else if err != nil {
 			r.note("The check for %s did not finish: %v", check.name, err)

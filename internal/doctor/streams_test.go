@@ -1,14 +1,42 @@
 package doctor_test
 
 import (
+	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/semel-stream/semel/broker/brokertest"
 	"github.com/semel-stream/semel/internal/doctor"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
+	"github.com/semel-stream/semel/streams"
+	"github.com/semel-stream/semel/streams/serde"
 )
+
+func TestQuietOnStreams(t *testing.T) {
+	t.Parallel()
+	c := fixture.Connect(t, brokertest.Start(t).Addr())
+	input, output := c.Topic(1), c.Topic(1)
+	b := streams.NewBuilder()
+	words := streams.From(b, streams.NewTopic(input, serde.Nullable(serde.String()), serde.String()))
+	byWord := streams.SelectKey(words, func(_ streams.Opt[string], word string) (string, error) { return word, nil })
+	streams.Count(byWord, streams.NewStore("counts", serde.String(), serde.Int64())).To(streams.NewTopic(output, serde.String(), serde.Int64()))
+	app, err := streams.New(b, streams.Config{
+		ApplicationID: "count", Brokers: []string{c.Addr}, StateDir: t.TempDir(),
+		SessionTimeout: time.Minute, TransactionTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler),
+	})
+	fixture.Check(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() { done <- app.Run(ctx) }()
+	if report := examineBusy(t, c, input, output, doctor.Options{}); len(report.Findings) > 0 {
+		t.Errorf("got %+v", report.Findings)
+	}
+	stop()
+	fixture.Check(t, fixture.Receive(t, done))
+}
 
 // examineBusy feeds a stream processor, and returns the report of an exam
 // during which it committed output several times.
