@@ -30,8 +30,6 @@ var assets embed.FS
 const (
 	idleTimeout    = time.Minute
 	requestTimeout = 30 * time.Second
-	// maxRequests bounds the memory that scans can take; further requests wait.
-	maxRequests = 8
 
 	// However many pages are open, the cluster is asked only this often.
 	overviewMaxAge = 500 * time.Millisecond
@@ -46,7 +44,6 @@ type Console struct {
 	mux           *http.ServeMux
 	clientOptions []kgo.Opt
 	doctorOptions doctor.Options
-	slots         chan struct{}
 
 	mu      sync.Mutex // guards the rest
 	visit   *visit     // nil while idle
@@ -60,6 +57,8 @@ type visit struct {
 	overview cached[overview]
 	findings cached[*doctor.Report]
 	strips   stripCache
+	// Pages of records are read one at a time, which bounds their memory.
+	records sync.Mutex
 }
 
 // New returns a console for the cluster that the client options reach.
@@ -67,7 +66,6 @@ func New(clientOptions []kgo.Opt, doctorOptions doctor.Options) *Console {
 	c := &Console{
 		mux:           http.NewServeMux(),
 		doctorOptions: doctorOptions,
-		slots:         make(chan struct{}, maxRequests),
 		clientOptions: slices.Concat(clientOptions, []kgo.Opt{
 			kgo.ClientID("semel-console"), kgo.MetadataMinAge(overviewMaxAge), kgo.RetryTimeout(2 * time.Second),
 		}),
@@ -146,12 +144,6 @@ func route[T any](c *Console, name string, get func(context.Context, *visit, url
 	answer := func(r *http.Request) (result T, err error) {
 		ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
 		defer cancel()
-		select {
-		case c.slots <- struct{}{}:
-			defer func() { <-c.slots }()
-		case <-ctx.Done():
-			return result, ctx.Err()
-		}
 		v, err := c.currentVisit()
 		if err != nil {
 			return result, err

@@ -47,7 +47,7 @@ func TestData(t *testing.T) {
 	get("api/overview", 200,
 		`{"name":"payments","internal":false,"partitions":3,"offsets":1404,"held_back":1241}`,
 		`"name":"ledger","state":"Empty","members":0,"topics":["payments"],"lag":1241,"held_back":1241`,
-		`"transactional_id":"checkout-1","state":"Ongoing"`)
+		`"transactional_id":"checkout-1","state":"Ongoing"`, `"producer_id":"`)
 	get("api/strips?topic=payments", 200,
 		`"partition":0,"start":0,"stable":45,"end":69,"stretches":[{"from":0,`,
 		`"partition":1,"start":0,"stable":50,"end":1267,"stretches":[{"from":40,`, `{"from":1223,`,

@@ -47,6 +47,8 @@ type group struct {
 
 type transaction struct {
 	txns.Transaction
+	// Producer ids go as strings everywhere: JavaScript rounds numbers above 2^53.
+	ProducerID int64 `json:"producer_id,string"`
 	AgeSeconds int64 `json:"age_seconds"`
 }
 
@@ -85,7 +87,7 @@ func (o *overview) addTopics() {
 func (o *overview) addTransactions(ctx context.Context, v *visit) error {
 	open, err := txns.Open(ctx, v.client, o.survey)
 	for _, t := range open[:min(len(open), maxTransactions)] {
-		o.Transactions = append(o.Transactions, transaction{t, int64(t.Age().Seconds())})
+		o.Transactions = append(o.Transactions, transaction{t, t.ProducerID, int64(t.Age().Seconds())})
 	}
 	if len(open) > maxTransactions {
 		o.Notes = append(o.Notes, fmt.Sprintf("Only the oldest %d of %d open transactions are shown.", maxTransactions, len(open)))

@@ -33,7 +33,7 @@ type record struct {
 	Timestamp  string          `json:"timestamp"`
 	Outcome    inspect.Outcome `json:"outcome"`
 	Marker     bool            `json:"marker"`
-	ProducerID int64           `json:"producer_id"`
+	ProducerID int64           `json:"producer_id,string"`
 	Epoch      int16           `json:"epoch"`
 	Key        *excerpt        `json:"key"`
 	Value      *excerpt        `json:"value"`
@@ -85,6 +85,8 @@ func getRecords(ctx context.Context, v *visit, query url.Values) (recordsPage, e
 	if query.Get("topic") == "" {
 		return recordsPage{}, badRequest{errors.New("topic is missing")}
 	}
+	v.records.Lock()
+	defer v.records.Unlock()
 	scanned, err := inspect.Scan(ctx, v.client, inspect.Query{
 		Topic: query.Get("topic"), Partition: int32(partition), From: from, MaxRecords: recordsPerPage,
 	})

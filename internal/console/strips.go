@@ -52,7 +52,7 @@ type cell struct {
 	// Outcome is an inspect.Outcome, "compacted" or "unread".
 	Outcome    string `json:"outcome"`
 	Marker     bool   `json:"marker,omitzero"`
-	ProducerID int64  `json:"producer_id"`
+	ProducerID int64  `json:"producer_id,string"`
 }
 
 type position struct {

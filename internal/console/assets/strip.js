@@ -105,7 +105,7 @@ export function drawStrip(strip, page) {
   const { topic, partition, stretches } = strip;
   const x = scale(stretches, page.gap);
   const cells = stretches.map(({ from, cells }) => cells.map((cell, i) => {
-    const producer = cell.producer_id >= 0 ? `, producer ${cell.producer_id}` : "";
+    const producer = cell.producer_id !== "-1" ? `, producer ${cell.producer_id}` : "";
     return svg("a", { href: href({ topic, partition, from: from + i }), tabindex: -1 },
       svg("title", {}, `offset ${from + i}: ${meaning(cell)}${producer}`),
       shape(cell, x(from + i), top, height));

@@ -10,7 +10,7 @@ const commas = (nodes) => nodes.flatMap((node, i) => (i > 0 ? [", ", node] : [no
 
 function duration(seconds) {
   if (seconds < 60) return `${seconds} s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min${seconds % 60 ? ` ${seconds % 60} s` : ""}`;
   return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
 }
 
@@ -41,7 +41,7 @@ export function records(page, place) {
     number(r.offset),
     html("time", {}, r.timestamp),
     r.marker ? badge(`marker ${r.outcome}`, r.outcome === "committed" ? "commit marker" : "abort marker") : badge(r.outcome, r.outcome),
-    r.producer_id >= 0 ? `${r.producer_id} / ${r.epoch}` : quiet("none"),
+    r.producer_id !== "-1" ? `${r.producer_id} / ${r.epoch}` : quiet("none"),
     r.marker ? null : bytes(r.key),
     r.marker ? null : [
       bytes(r.value),
