@@ -2,14 +2,17 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
+	"log"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/inspect"
 )
 
 const eagerPause = 50 * time.Millisecond
@@ -35,20 +38,20 @@ func disturbed(disturb disturbance, client []kgo.Opt) workload {
 		if err != nil {
 			return sample{}, err
 		}
-		took, err := commitDuring(ctx, writers[0], func(awaitCommit func()) error {
+		longest, failed, err := commitDuring(ctx, writers[0], func(awaitCommit func()) error {
 			time.Sleep(t.duration / 4)
 			return disturb(ctx, t, awaitCommit)
 		})
 		if err != nil {
 			return sample{}, err
 		}
-		return sample{figures: []float64{slices.Max(took)}}, t.check(ctx)
+		return sample{figures: []float64{milliseconds(longest), float64(failed)}}, t.check(ctx)
 	}
 }
 
-// commitDuring returns the milliseconds of each transaction that w committed
-// while f ran.
-func commitDuring(ctx context.Context, w *writer, f func(awaitCommit func()) error) (took []float64, err error) {
+// commitDuring has w commit while f runs. It returns the longest wait from one
+// commit to the next, and how many transactions ended in an error.
+func commitDuring(ctx context.Context, w *writer, f func(awaitCommit func()) error) (longest time.Duration, failed int, err error) {
 	var commits atomic.Int64
 	var stop, stopped atomic.Bool
 	result := make(chan error, 1)
@@ -60,14 +63,45 @@ func commitDuring(ctx context.Context, w *writer, f func(awaitCommit func()) err
 			}
 		})
 	}()
-	for err == nil && (len(took) == 0 || !stop.Load()) {
-		began := time.Now()
-		err = w.touchAll(ctx, false)
-		took = append(took, milliseconds(time.Since(began)))
+	for last := time.Now(); err == nil && !stop.Load(); {
+		if cause := w.touchAll(ctx, false); cause != nil {
+			log.Printf("a transaction failed: %v", cause)
+			failed++
+			err = w.startOver(ctx)
+			continue
+		}
+		longest, last = max(longest, time.Since(last)), time.Now()
 		commits.Add(1)
 	}
 	stopped.Store(true)
-	return took, errors.Join(err, <-result)
+	return longest, failed, errors.Join(err, <-result)
+}
+
+// startOver does what an application must after an error: it fences itself with
+// a new producer, and looks whether the last commit went through after all.
+func (w *writer) startOver(ctx context.Context) error {
+	for {
+		w.client.Close()
+		w.failure.Store(nil)
+		if err := w.connect(); err != nil {
+			return err
+		}
+		_, _, err := w.client.ProducerID(ctx)
+		if err == nil {
+			break
+		}
+		if ctx.Err() != nil {
+			return err
+		}
+		time.Sleep(eagerPause)
+	}
+	page, err := inspect.Scan(ctx, w.client, inspect.Query{Topic: w.trial.topic, From: -10})
+	for _, r := range page.Records {
+		if !r.Marker && r.Outcome == inspect.Committed && int64(binary.BigEndian.Uint64(r.Value[idBytes:])) == w.committed {
+			w.committed++
+		}
+	}
+	return err
 }
 
 // killLeader keeps the partition's leader down until commits have resumed.

@@ -114,9 +114,11 @@ func measureGrown(ctx context.Context, t *trial, units int) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	took, err := commitDuring(ctx, t.writers[0], func(func()) error { return churn(ctx, t) })
+	slowest, failed, err := commitDuring(ctx, t.writers[0], func(func()) error { return churn(ctx, t) })
 	if err != nil {
 		return sample{}, err
+	} else if failed > 0 {
+		return sample{}, fmt.Errorf("%d transactions failed", failed)
 	}
 	hangUp()
 
@@ -126,7 +128,7 @@ func measureGrown(ctx context.Context, t *trial, units int) (sample, error) {
 	if err := errors.Join(err, after.finish(ctx)); err != nil {
 		return sample{}, err
 	}
-	got.figures = append(got.figures, slices.Max(took), milliseconds(restarted))
+	got.figures = append(got.figures, milliseconds(slowest), milliseconds(restarted))
 	return got, t.check(ctx)
 }
 

@@ -39,8 +39,8 @@ func printRow(w io.Writer, r row, results []result) {
 		for i, m := range r.metrics {
 			figure := func(s sample) float64 { return s.figures[i] }
 			values, lead := res.each(figure), ""
-			if n > first {
-				lead = formatFigure(m.lead(results[first].median(figure), res.median(figure))) + "x"
+			if ours, theirs := results[first].median(figure), res.median(figure); n > first && ours > 0 && theirs > 0 {
+				lead = formatFigure(m.lead(ours, theirs)) + "x"
 			}
 			cells = append(cells, fmt.Sprintf("%s (%s-%s)", formatFigure(res.median(figure)),
 				formatFigure(slices.Min(values)), formatFigure(slices.Max(values))), lead)

@@ -61,7 +61,7 @@ type sample struct {
 
 var (
 	latencyMetrics = []metric{{"p50 ms", true}, {"p99 ms", true}}
-	waitMetrics    = []metric{{"ms", true}}
+	waitMetrics    = []metric{{"ms", true}, {"failed transactions", true}}
 	bulkMetrics    = []metric{{name: "MB/s"}}
 )
 
@@ -86,7 +86,7 @@ var rows = []row{
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(killLeader, eagerClient), only: threeNodes},
 	{label: label{"failover-default", "The same with franz-go's defaults: retries after 0.25 to 5 s, metadata at most every 5 s"},
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(killLeader, defaultClient), only: threeNodes},
-	{label: label{"rolling", "Longest wait for a commit in a rolling restart, with 50 ms retries; a failed transaction fails the run"},
+	{label: label{"rolling", "Longest wait for a commit in a rolling restart, with 50 ms retries"},
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(restartEach, eagerClient), only: threeNodes},
 	growthRow("growth-1x", 1),
 	growthRow("growth-10x", 10),

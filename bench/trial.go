@@ -73,8 +73,8 @@ func (t *trial) prepare(ctx context.Context, s shape) ([]*writer, error) {
 		return nil, fmt.Errorf("creating a topic: %w", err)
 	}
 	for id := range s.producers {
-		w, err := newWriter(t, id)
-		if err != nil {
+		w := &writer{trial: t, id: id}
+		if err := w.connect(); err != nil {
 			return nil, err
 		}
 		t.writers = append(t.writers, w)
@@ -127,6 +127,9 @@ func (t *trial) settledEnds(ctx context.Context) (map[int32]kadm.ListedOffset, e
 		stable, stableErr := t.admin.ListCommittedOffsets(ctx, t.topic)
 		ends, err := t.admin.ListEndOffsets(ctx, t.topic)
 		err = cmp.Or(stableErr, stable.Error(), err, ends.Error())
+		if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok {
+			err = shards.Errs[0].Err
+		}
 		if err != nil && !kerr.IsRetriable(err) { // a node that has just started knows no leader
 			return nil, err
 		}

@@ -50,18 +50,20 @@ type writer struct {
 	spare sync.Pool
 }
 
-func newWriter(t *trial, id int) (*writer, error) {
+func (w *writer) connect() (err error) {
 	opts := []kgo.Opt{
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.MaxBufferedRecords(16 << 10),
 	}
-	if t.transactional {
-		opts = append(opts, kgo.TransactionalID(fmt.Sprint(t.topic, "-", id)))
+	if w.trial.transactional {
+		opts = append(opts, kgo.TransactionalID(w.transactionalID()))
 	}
-	client, err := t.connect(opts...)
-	return &writer{trial: t, id: id, client: client}, err
+	w.client, err = w.trial.connect(opts...)
+	return err
 }
+
+func (w *writer) transactionalID() string { return fmt.Sprint(w.trial.topic, "-", w.id) }
 
 // touchAll commits one record to each partition.
 func (w *writer) touchAll(ctx context.Context, withOffset bool) error {
@@ -139,7 +141,7 @@ func (w *writer) stageOffset(ctx context.Context, offset int64) (err error) {
 	partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 	partition.Partition, partition.Offset = w.inputPartition(), offset
 	req := kmsg.NewPtrTxnOffsetCommitRequest()
-	req.TransactionalID, req.Group = fmt.Sprint(w.trial.topic, "-", w.id), w.group()
+	req.TransactionalID, req.Group = w.transactionalID(), w.group()
 	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: w.trial.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition}}}
 	if req.ProducerID, req.ProducerEpoch, err = w.client.ProducerID(ctx); err != nil {
 		return err
