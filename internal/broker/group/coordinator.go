@@ -8,6 +8,7 @@ package group
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +23,8 @@ type Coordinator struct {
 	config *config.Broker
 	state  *state.State
 	commit func(state.Command) (state.Reply, error)
+
+	invited atomic.Int64 // in all groups
 
 	mu     sync.Mutex // guards groups; never held while taking a group's lock
 	groups map[string]*group
@@ -48,10 +51,12 @@ func (c *Coordinator) with(id string, f func(*group)) bool {
 		return false
 	}
 	g.now = time.Now()
+	invited := len(g.invited)
 	f(g)
 	if g.dirty || !g.now.Before(g.wakeAt) {
 		g.advance()
 	}
+	c.invited.Add(int64(len(g.invited) - invited))
 	outbox := g.outbox
 	if g.outbox = nil; g.dirty {
 		if _, err := c.commit(&state.PutGroup{Group: id, Roster: g.roster()}); err != nil {

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -156,5 +157,29 @@ func TestNewLeaderCarriesOn(t *testing.T) {
 		f.newLeader()
 		time.Sleep(session)
 		f.wantSaved(state.Empty, 0)
+	})
+}
+
+func TestUnusedMemberIDsAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		ask := func(n int) *kerr.Error {
+			return f.Join(t.Context(), JoinRequest{Group: fmt.Sprint(n), ProtocolType: "consumer", NeedsID: true, Member: state.Member{
+				SessionTimeoutMs: int32(session.Milliseconds()), Protocols: []state.Protocol{{Name: "range"}},
+			}}).Err
+		}
+		for n := range maxInvited {
+			if err := ask(n); err != kerr.MemberIDRequired {
+				t.Fatalf("request %d: %v", n, err)
+			}
+		}
+		if err := ask(0); err != kerr.CoordinatorLoadInProgress {
+			t.Fatalf("past the limit: %v", err)
+		}
+		time.Sleep(session)
+		synctest.Wait()
+		if len(f.groups) > 0 || ask(0) != kerr.MemberIDRequired {
+			t.Fatalf("%d groups are left once the ids have lapsed", len(f.groups))
+		}
 	})
 }

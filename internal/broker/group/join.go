@@ -13,6 +13,9 @@ import (
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
+// maxInvited bounds the member ids that were given out and not yet used.
+const maxInvited = 10_000
+
 // JoinRequest asks to be in a group's next generation.
 type JoinRequest struct {
 	Group        string
@@ -43,6 +46,9 @@ func failedJoin(err *kerr.Error, memberID string) JoinResult {
 func (c *Coordinator) Join(ctx context.Context, req JoinRequest) JoinResult {
 	if timeout := millis(req.Member.SessionTimeoutMs); timeout < c.config.MinSessionTimeout || timeout > c.config.MaxSessionTimeout {
 		return failedJoin(kerr.InvalidSessionTimeout, req.Member.ID)
+	}
+	if req.NeedsID && req.Member.ID == "" && c.invited.Load() >= maxInvited {
+		return failedJoin(kerr.CoordinatorLoadInProgress, "") // the client tries again
 	}
 	return await(ctx, c, req.Group, failedJoin(kerr.NotCoordinator, req.Member.ID), func(g *group, answer chan<- JoinResult) {
 		if refusal := g.join(req, answer); refusal.Err != nil {

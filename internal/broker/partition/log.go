@@ -20,6 +20,7 @@ type Log struct {
 	progress
 	segments []*segment // in order of offset, none empty
 	watchers map[*Watcher]struct{}
+	idleAt   int64 // the end when FlushIfIdle last looked
 }
 
 // progress is a log's state apart from its segments.
@@ -138,6 +139,9 @@ func (l *Log) AppendMarker(p batch.Producer, commit bool, stamp Stamp) int64 {
 func (l *Log) append(b batch.Batch, stamp Stamp) int64 {
 	c, s, offset := l.Config(), l.last(), l.end
 	if s == nil || l.sealed || s.sizes[logFile]+b.Size() > c.SegmentBytes || stamp.WallMs-s.createdMs > c.SegmentMs {
+		if s != nil {
+			s.flush()
+		}
 		s = l.openSegment(outline{base: offset, createdMs: stamp.WallMs, maxTimestamp: -1})
 		l.segments, l.sealed = append(l.segments, s), false
 	}
@@ -147,6 +151,18 @@ func (l *Log) append(b batch.Batch, stamp Stamp) int64 {
 	s.append(header[:], b[batch.HeaderBytes:])
 	s.updatedMs, l.end = stamp.WallMs, s.end
 	return offset
+}
+
+// FlushIfIdle writes out what is buffered, if nothing was appended since the
+// last call. Only tools that read the files need that.
+func (l *Log) FlushIfIdle() {
+	l.mu.Lock()
+	s, idle := l.last(), l.idleAt == l.end
+	l.idleAt = l.end
+	l.mu.Unlock()
+	if s != nil && idle {
+		s.flush()
+	}
 }
 
 func (l *Log) last() *segment {

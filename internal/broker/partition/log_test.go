@@ -209,3 +209,13 @@ func TestDamagedIndexIsReported(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestAQuietLogReachesItsFile(t *testing.T) {
+	f := newFixture(t, nil)
+	f.put("k", "v")
+	for calls, want := range []int{0, 1} {
+		if f.FlushIfIdle(); len(f.files()) != want {
+			t.Fatalf("after %d calls the files are %q", calls+1, f.files())
+		}
+	}
+}

@@ -64,6 +64,14 @@ func (s *segment) write(kind int, parts ...[]byte) {
 	}
 }
 
+func (s *segment) flush() {
+	for _, f := range s.files {
+		f.mu.Lock()
+		f.flush()
+		f.mu.Unlock()
+	}
+}
+
 // append adds a batch that has its offset. The records come apart from the
 // header so that the caller need not copy them to change it.
 func (s *segment) append(header batch.Batch, records []byte) {

@@ -67,6 +67,8 @@ func (r *Replica) judgeFormation(hellos map[int32]hello) (cluster ID, founders [
 			if !slices.EqualFunc(h.members, r.peers.hello(forHello).members, func(a, b state.Node) bool { return a.ID == b.ID }) {
 				waiting = fmt.Sprintf("node %d was given other node ids in --peers", id)
 			}
+		case listed && member.Directory == self.Directory && foundedBy(h.members) == h.cluster:
+			return h.cluster, h.members, "", nil // that peer heard from every founder
 		case listed && member.Directory == self.Directory:
 			return h.cluster, nil, "", nil
 		case listed && r.isKnownToMost(hellos, h.cluster):

@@ -160,8 +160,9 @@ func (t *transport) accept(listener net.Listener) {
 
 func (t *transport) host(conn net.Conn) error {
 	ours := t.hello(forHello)
-	theirs, err := greet(timedConn{conn, helloTimeout}, ours)
-	if err != nil || theirs.purpose == forHello {
+	theirs, err := readHello(timedConn{conn, helloTimeout})
+	// Even a caller that cannot be understood is answered, so that it can say why.
+	if err = errors.Join(err, writeHello(timedConn{conn, helloTimeout}, ours)); err != nil || theirs.purpose == forHello {
 		return err
 	}
 	if err := conn.SetDeadline(time.Time{}); err != nil {

@@ -5,6 +5,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -141,8 +142,14 @@ func (r *Replica) round() error {
 	for waiting := len(n.queue); waiting > 0 && n.hasRoom(); waiting-- {
 		n.take(<-n.queue)
 	}
+	members := n.state.Nodes()
 	if err := n.process(); err != nil {
 		return err
+	}
+	if now := n.state.Nodes(); !slices.Equal(now, members) {
+		if err := r.peers.setMembers(now); err != nil {
+			return err
+		}
 	}
 	r.publish()
 	r.wakeApplyWaiters()

@@ -174,7 +174,10 @@ func (t *transport) dial(ctx context.Context, address string, p purpose) (net.Co
 		return nil, hello{}, err
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	theirs, err := greet(conn, t.hello(p))
+	var theirs hello
+	if err = writeHello(conn, t.hello(p)); err == nil {
+		theirs, err = readHello(conn)
+	}
 	if !stop() || err != nil {
 		conn.Close()
 		return nil, hello{}, cmp.Or(err, ctx.Err())

@@ -13,8 +13,8 @@ import (
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
-// Peers exchange frames: a u32 length, then so many bytes. The first each way
-// is a hello. Then the caller sends Raft's messages, one snapshot or one command.
+// Peers exchange frames: a u32 length, then so many bytes. The caller's hello is
+// answered by one. Then the caller sends Raft's messages, one snapshot or one command.
 const (
 	peerMagic     = "SEMELRAFT"
 	peerProtocol  = 1
@@ -82,20 +82,20 @@ func (h *hello) code(c *codec.Coder) {
 	codec.String(c, &h.rack)
 }
 
-// greet swaps hellos.
-func greet(conn io.ReadWriter, ours hello) (theirs hello, err error) {
-	if err := writeFrame(conn, codec.Append(append([]byte(peerMagic), peerProtocol), ours.code)); err != nil {
-		return theirs, err
-	}
-	data, err := readFrame(conn, maxHelloBytes)
+func writeHello(w io.Writer, h hello) error {
+	return writeFrame(w, codec.Append(append([]byte(peerMagic), peerProtocol), h.code))
+}
+
+func readHello(r io.Reader) (h hello, err error) {
+	data, err := readFrame(r, maxHelloBytes)
 	switch {
 	case err != nil:
-		return theirs, fmt.Errorf("no hello, so it may not be a Semel peer address: %w", err)
+		return h, fmt.Errorf("no hello, so it may not be a Semel peer address: %w", err)
 	case len(data) <= len(peerMagic) || string(data[:len(peerMagic)]) != peerMagic:
-		return theirs, errors.New("it is not a Semel peer address")
+		return h, errors.New("it is not a Semel peer address")
 	case data[len(peerMagic)] != peerProtocol:
-		return theirs, fmt.Errorf("it speaks peer protocol %d, and this release speaks %d", data[len(peerMagic)], peerProtocol)
+		return h, fmt.Errorf("it speaks peer protocol %d, and this release speaks %d", data[len(peerMagic)], peerProtocol)
 	}
-	err = codec.Decode(data[len(peerMagic)+1:], theirs.code)
-	return theirs, err
+	err = codec.Decode(data[len(peerMagic)+1:], h.code)
+	return h, err
 }

@@ -51,11 +51,20 @@ func (k *Keeper) Run(ctx context.Context) {
 	every(c.TxnIDCheckInterval, func() { k.tick(state.Tick{TxnIDLifeMs: c.TxnIDExpiration.Milliseconds()}) })
 	every(c.ProducerIDCheckInterval, func() { k.tick(state.Tick{ProducerLifeMs: c.ProducerIDExpiration.Milliseconds()}) })
 	every(c.OffsetsCheckInterval, func() { k.tick(state.Tick{OffsetLifeMs: c.OffsetsRetention.Milliseconds()}) })
+	every(time.Second, k.flush)
 	every(c.RetentionCheckInterval, k.retain)
 	if c.CleanerEnabled {
 		every(c.CleanerBackoff, func() { k.compact(ctx) })
 	}
 	chores.Wait()
+}
+
+func (k *Keeper) flush() {
+	for _, t := range k.Replica.View().State.Topics() {
+		for _, p := range t.Partitions {
+			p.FlushIfIdle()
+		}
+	}
 }
 
 // A chore whose command fails needs no report: it fails only when leadership
