@@ -12,6 +12,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/api"
 	"github.com/semel-stream/semel/internal/broker/disk"
 	"github.com/semel-stream/semel/internal/broker/replica"
@@ -50,6 +51,18 @@ func (b *Broker) start(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
+	keys, err := loadKeys(&settings.Clients, b.logger)
+	if err != nil {
+		return err
+	}
+	peers := &peerNetwork{config: &cfg, settings: settings, logger: b.logger}
+	if peers.keys, err = loadKeys(&settings.Peers, b.logger); err != nil {
+		return fmt.Errorf("for peers: %w", err)
+	}
+	users, err := access.NewUsers(settings.Clients.Passwords, func(user string) []access.Credential { return b.replica.View().State.Users()[user] })
+	if err != nil {
+		return err
+	}
 	dir, err := disk.OpenDir(cfg.DataDir)
 	if err != nil {
 		return err
@@ -71,7 +84,7 @@ func (b *Broker) start(ctx context.Context, cfg Config) error {
 	b.replica, err = replica.Start(ctx, replica.Options{
 		FS: dir, NodeID: cfg.nodeID(settings), Peers: cfg.peers(), PeerListen: cfg.PeerListen,
 		ClientAddress: advertised, Rack: settings.Rack, Settings: settings.Given, Bootstrap: bootstrap(settings),
-		NoSync: cfg.NoSync, Logger: b.logger, OnSync: metrics.observeSync,
+		NoSync: cfg.NoSync, Logger: b.logger, OnSync: metrics.observeSync, Listen: peers.listen, Dial: peers.dial,
 	})
 	if err != nil {
 		return err
@@ -85,14 +98,18 @@ func (b *Broker) start(ctx context.Context, cfg Config) error {
 
 	keeper := &upkeep.Keeper{Replica: b.replica, Config: settings, FS: dir, Logger: b.logger}
 	keeper.CheckSpace()
-	service := &api.Service{Replica: b.replica, Config: settings, FS: dir, Logger: b.logger, SpaceIsLow: keeper.SpaceIsLow}
+	service := &api.Service{Replica: b.replica, Config: settings, FS: dir, Logger: b.logger, Users: users, SpaceIsLow: keeper.SpaceIsLow}
 	clients := &server.Server{Service: service, Logger: b.logger, OnAnswer: metrics.observeRequest}
+	clients.TLS = serverTLS(keys, clientAuths[settings.Clients.ClientAuth], nil)
 	metrics.watch(b.replica)
 	b.run(
 		keeper.Run,
 		service.Run,
-		func(ctx context.Context) { clients.Serve(ctx, b.listener) },
-		func(ctx context.Context) { b.serveHTTP(ctx, metrics, advertised) },
+		func(ctx context.Context) {
+			b.replica.OnTunnel(func(conn net.Conn) { clients.ServeTrusted(ctx, conn) })
+			clients.Serve(ctx, b.listener)
+		},
+		func(ctx context.Context) { b.serveHTTP(ctx, metrics, service, keys, advertised) },
 	)
 	return nil
 }

@@ -23,13 +23,16 @@ type Config struct {
 	// DataDir is created if it is missing. It overrides log.dirs.
 	DataDir string
 	// Listen is the HOST:PORT for clients; port 0 picks a free one. It
-	// overrides listeners.
+	// overrides the address in listeners and, if it starts with a name such as
+	// SASL_SSL://, the security protocol too.
 	Listen string
 	// Advertise is the HOST:PORT that clients are told to use, if not the one
 	// listened on. It overrides advertised.listeners.
 	Advertise string
 	// HTTP is the HOST:PORT for the console, health and metrics. Empty means none.
 	HTTP string
+	// Insecure allows listening beyond loopback with no authentication.
+	Insecure bool
 
 	// NoSync acknowledges writes before they are on disk. A power cut can then
 	// lose the last of them, though never part of a transaction. It is refused
@@ -58,48 +61,69 @@ func (c *Config) resolve(logger *slog.Logger) (*config.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(ignored) > 0 {
-		logger.Warn("these settings have no effect in Semel", "names", strings.Join(ignored, ", "))
-	}
 	if c.DataDir == "" && len(settings.LogDirs) > 1 {
 		return nil, fmt.Errorf("invalid value %q for log.dirs: Semel keeps its data in one directory", settings.Given["log.dirs"])
 	}
 	c.DataDir = cmp.Or(c.DataDir, strings.Join(settings.LogDirs, ""), "semel-data")
-	if c.Listen == "" {
-		if c.Listen, err = clientListener("listeners", settings.Listeners, settings); err != nil {
-			return nil, err
-		}
+	name, err := c.resolveListener(settings)
+	if err != nil {
+		return nil, err
 	}
-	if c.Advertise == "" {
-		if c.Advertise, err = clientListener("advertised.listeners", settings.AdvertisedListeners, settings); err != nil {
-			return nil, err
-		}
+	unused, err := settings.Secure(name)
+	if err != nil {
+		return nil, err
 	}
-	c.Listen = cmp.Or(c.Listen, "127.0.0.1:9092")
-	return settings, c.checkCluster()
+	if ignored = append(ignored, unused...); len(ignored) > 0 {
+		logger.Warn("these settings have no effect in Semel", "names", strings.Join(ignored, ", "))
+	}
+	return settings, cmp.Or(c.checkCluster(), c.checkSecurity(settings, logger))
 }
 
-// clientListener returns the address of the one listener that is for clients.
-func clientListener(setting string, listeners []string, settings *config.Broker) (address string, _ error) {
+// resolveListener fills in the addresses for clients, and returns the name of
+// their listener. An address alone moves the listener, and keeps its protocol.
+func (c *Config) resolveListener(settings *config.Broker) (name string, err error) {
+	name, address, named := strings.Cut(c.Listen, "://")
+	if !named {
+		if name, address, err = clientListener("listeners", settings.Listeners, settings); err != nil {
+			return "", err
+		}
+		address = cmp.Or(c.Listen, address, "127.0.0.1:9092")
+	}
+	c.Listen = address
+	advertised, address, named := strings.Cut(c.Advertise, "://")
+	if c.Advertise == "" {
+		if advertised, c.Advertise, err = clientListener("advertised.listeners", settings.AdvertisedListeners, settings); err != nil {
+			return "", err
+		}
+	} else if named {
+		c.Advertise = address
+	} else {
+		advertised = ""
+	}
+	if name != "" && advertised != "" && !strings.EqualFold(name, advertised) {
+		return "", fmt.Errorf("the listener for clients is %s, and the one advertised is %s; give them one name", name, advertised)
+	}
+	return cmp.Or(name, advertised, "PLAINTEXT"), nil
+}
+
+// clientListener returns the one listener that is for clients, if any is.
+func clientListener(setting string, listeners []string, settings *config.Broker) (name, address string, _ error) {
 	invalid := func(reason string) error {
 		return fmt.Errorf("invalid value %q for %s: %s", settings.Given[setting], setting, reason)
 	}
 	for _, listener := range listeners {
-		name, rest, ok := strings.Cut(listener, "://")
-		name = strings.ToUpper(name)
+		prefix, rest, ok := strings.Cut(listener, "://")
 		switch _, _, err := splitAddress(rest); {
 		case !ok || err != nil:
-			return "", invalid("want NAME://HOST:PORT")
-		case slices.ContainsFunc(settings.ControllerListeners, func(other string) bool { return strings.EqualFold(name, other) }):
-		case strings.Contains(name, "SSL") || strings.Contains(name, "SASL"):
-			return "", invalid("Semel has only plaintext listeners")
+			return "", "", invalid("want NAME://HOST:PORT")
+		case slices.ContainsFunc(settings.ControllerListeners, func(other string) bool { return strings.EqualFold(prefix, other) }):
 		case address != "":
-			return "", invalid("Semel has one listener for clients")
+			return "", "", invalid("Semel has one listener for clients")
 		default:
-			address = rest
+			name, address = prefix, rest
 		}
 	}
-	return address, nil
+	return name, address, nil
 }
 
 func splitAddress(address string) (host string, port uint64, _ error) {

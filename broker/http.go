@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,39 +11,47 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/net/netutil"
 
+	"github.com/semel-stream/semel/internal/broker/api"
 	"github.com/semel-stream/semel/internal/console"
 	"github.com/semel-stream/semel/internal/doctor"
+	"github.com/semel-stream/semel/internal/keystore"
 )
 
-func (b *Broker) serveHTTP(ctx context.Context, m *metrics, advertised string) {
+const maxHTTPConnections = 256
+
+// serveHTTP serves with the clients' certificate, if they have TLS.
+func (b *Broker) serveHTTP(ctx context.Context, m *metrics, service *api.Service, keys *keystore.Reloader, advertised string) {
 	if b.web == nil {
 		return
 	}
 	page := b.newConsole(advertised)
 	defer page.Close()
 	mux := http.NewServeMux()
-	mux.Handle("GET /", page)
+	mux.Handle("GET /", forSuperUsers(service, page))
 	mux.HandleFunc("GET /health", b.health)
-	mux.Handle("GET /metrics", m.handler())
+	mux.Handle("GET /metrics", forSuperUsers(service, m.handler()))
 	web := &http.Server{
-		Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		Handler: mux, MaxHeaderBytes: 32 << 10, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(b.logger.Handler(), slog.LevelDebug),
 	}
+	listener := netutil.LimitListener(b.web, maxHTTPConnections)
+	if keys != nil {
+		// A check of health comes with no certificate.
+		auth := min(clientAuths[service.Config.Clients.ClientAuth], tls.VerifyClientCertIfGiven)
+		listener = tls.NewListener(listener, serverTLS(keys, auth, nil))
+	}
 	context.AfterFunc(ctx, func() { web.Close() })
-	if err := web.Serve(b.web); !errors.Is(err, http.ErrServerClosed) {
+	if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		b.logger.Error("HTTP is no longer served", "error", err)
 	}
 }
 
-// newConsole returns a console that is an ordinary client of this node.
+// newConsole returns a console that is a client of the cluster by way of the
+// peers' links, so it needs no login and no route to the advertised addresses.
 func (b *Broker) newConsole(advertised string) *console.Console {
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if address == advertised {
-			address = b.Addr() // the advertised one may work only outside a container
-		}
-		return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
-	}
+	dial := func(_ context.Context, _, address string) (net.Conn, error) { return b.replica.Tunnel(address) }
 	return console.New([]kgo.Opt{kgo.SeedBrokers(advertised), kgo.Dialer(dial)},
 		doctor.Options{OlderThan: doctor.DefaultOlderThan, Window: doctor.DefaultWindow})
 }

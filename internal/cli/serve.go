@@ -63,9 +63,10 @@ Settings have Kafka's names. Flags override SEMEL_* variables, which override
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.DataDir, "data", "", "keep the data in `DIR` (default ./semel-data)")
-	flags.StringVar(&cfg.Listen, "listen", "", "listen for clients at `HOST:PORT` (default 127.0.0.1:9092)")
+	flags.StringVar(&cfg.Listen, "listen", "", "listen for clients at `HOST:PORT`, perhaps after a protocol such as SASL_SSL:// (default 127.0.0.1:9092)")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "tell clients to connect to `HOST:PORT` (default: as --listen)")
 	flags.StringVar(&cfg.HTTP, "http", defaultHTTP, "serve the console, health and metrics at `HOST:PORT`, or off")
+	flags.BoolVar(&cfg.Insecure, "insecure", false, "allow listening beyond loopback with no authentication")
 	flags.BoolVar(&sync, "sync", true, "acknowledge a write only once it is on disk; with --sync=false, for one node only, a power cut can lose the last commits")
 	flags.StringVar(&configFile, "config", "", "read settings from a server.properties `FILE`")
 	flags.IntVar(&cfg.NodeID, "node-id", 0, "this node's id `N` in a cluster (default: the data directory's, or 1)")

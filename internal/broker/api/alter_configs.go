@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -18,7 +19,7 @@ type edit = kmsg.IncrementalAlterConfigsRequestResourceConfig
 func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) {
 	c.catchUp()
 	for _, rr := range req.Resources {
-		r, reply := c.resource(rr.ResourceType, rr.ResourceName)
+		r, reply := c.resource(access.AlterConfigs, rr.ResourceType, rr.ResourceName)
 		if reply.Err == nil {
 			edits := make([]edit, len(rr.Configs))
 			for i, setting := range rr.Configs {
@@ -35,7 +36,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfi
 func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) {
 	c.catchUp()
 	for _, rr := range req.Resources {
-		r, reply := c.resource(rr.ResourceType, rr.ResourceName)
+		r, reply := c.resource(access.AlterConfigs, rr.ResourceType, rr.ResourceName)
 		if reply.Err == nil {
 			reply = c.alter(r, new(state.Configure), rr.Configs, req.ValidateOnly)
 		}

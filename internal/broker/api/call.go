@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"log/slog"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -106,6 +108,22 @@ func (c *call) led(t *state.Topic, index, epoch int32) (*state.Partition, *kerr.
 	}
 }
 
+// atLimit refuses what would pass a limit. Few answers have room to say which,
+// so the log does.
+func (c *call) atLimit(setting string) *kerr.Error {
+	c.explain(slog.LevelWarn, "refused a request, as a limit is reached", slog.String("setting", setting))
+	return kerr.PolicyViolation
+}
+
+// explain logs why a request is refused, at most once a second for a connection.
+func (c *call) explain(level slog.Level, message string, details ...slog.Attr) {
+	if time.Since(c.explainedAt) < time.Second {
+		return
+	}
+	c.explainedAt = time.Now()
+	c.Logger.LogAttrs(c.ctx, level, message, append(details, slog.String("principal", c.client.Principal), slog.String("host", c.host))...)
+}
+
 // code returns the code of the first error that is not nil.
 func code(errs ...*kerr.Error) int16 {
 	for _, err := range errs {
@@ -137,6 +155,9 @@ func text(s *string) string {
 // isName reports whether a group or transactional id can be stored: Kafka's
 // formats give it a length of 16 bits.
 func isName(id string) bool { return id != "" && len(id) <= math.MaxInt16 }
+
+// itself is the key for items that are their own.
+func itself[T comparable](item T) T { return item }
 
 // distinct yields the first item with each key, and whether there are others.
 func distinct[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, bool] {

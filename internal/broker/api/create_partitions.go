@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
@@ -19,6 +20,9 @@ func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest, resp *kmsg.Cr
 }
 
 func (c *call) addPartitions(rt kmsg.CreatePartitionsRequestTopic, validateOnly bool) state.Reply {
+	if denial := c.require(access.Alter, access.Topic, rt.Topic); denial.Err != nil {
+		return denial
+	}
 	topic, missing := c.topic(false, rt.Topic, [16]byte{})
 	if missing != nil {
 		return state.Reply{Err: missing}

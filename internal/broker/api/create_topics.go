@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/broker/replica"
 	"github.com/semel-stream/semel/internal/broker/state"
@@ -22,7 +23,9 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopi
 		}
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic, answer.ErrorCode, answer.ErrorMessage = rt.Topic, code(reply.Err), state.Nullable(reply.Reason)
-		if reply.Err == nil {
+		if reply.Err == nil && !c.may(access.DescribeConfigs, access.Topic, rt.Topic) {
+			answer.TopicID, answer.ConfigErrorCode = cmd.ID, kerr.TopicAuthorizationFailed.Code
+		} else if reply.Err == nil {
 			answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = cmd.ID, cmd.Partitions, int16(len(c.layout().replicas))
 			for _, e := range c.view.State.Layers(cmd.Settings).DescribeTopic() {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: &e.Values[0].Text, Source: int8(e.Values[0].Source)})
@@ -33,6 +36,11 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopi
 }
 
 func (c *call) createTopic(rt kmsg.CreateTopicsRequestTopic, validateOnly bool) (*state.CreateTopic, state.Reply) {
+	if !c.mayOnCluster(access.Create) {
+		if denial := c.require(access.Create, access.Topic, rt.Topic); denial.Err != nil {
+			return nil, denial
+		}
+	}
 	cmd := &state.CreateTopic{Name: rt.Topic, ID: state.TopicID(replica.NewID()), Partitions: rt.NumPartitions, Settings: map[string]string{}}
 	for _, setting := range rt.Configs {
 		if setting.Value == nil {

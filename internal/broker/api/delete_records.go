@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
@@ -14,9 +15,12 @@ func (c *call) deleteRecords(req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRe
 	)
 	for _, rt := range req.Topics {
 		topic, answers := c.view.State.Topic(rt.Topic), make([]kmsg.DeleteRecordsResponseTopicPartition, len(rt.Partitions))
+		denied := c.need(access.Delete, access.Topic, rt.Topic)
 		for i, rp := range rt.Partitions {
 			p, err := c.led(topic, rp.Partition, -1)
 			switch {
+			case denied != nil:
+				err = denied
 			case err != nil:
 			case state.IsInternal(rt.Topic):
 				err = kerr.InvalidTopicException

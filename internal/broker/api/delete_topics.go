@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
@@ -17,7 +18,16 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: rt.Topic, TopicID: rt.TopicID}
 		byID := rt.TopicID != [16]byte{}
 		var reply state.Reply
-		switch topic, missing := c.topic(byID, text(rt.Topic), rt.TopicID); {
+		topic, missing := c.topic(byID, text(rt.Topic), rt.TopicID)
+		if !c.mayOnCluster(access.Delete) {
+			// Who may see that a topic is missing is told so.
+			op := access.Delete
+			if topic == nil {
+				op = access.Describe
+			}
+			topic, missing = c.topicFor(op, byID, text(rt.Topic), rt.TopicID)
+		}
+		switch {
 		case !c.Config.DeleteTopics:
 			reply = state.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
 		case repeated || byID == (rt.Topic != nil):

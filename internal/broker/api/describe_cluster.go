@@ -11,6 +11,9 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.Desc
 		resp.ErrorCode, resp.ErrorMessage = kerr.MismatchedEndpointType.Code, new("Semel has no controller endpoint; connect to it as a broker")
 		return
 	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.ClusterAuthorizedOperations = c.clusterOperations()
+	}
 	l := c.layout()
 	resp.EndpointType, resp.ClusterID, resp.ControllerID = brokerEndpoint, c.Replica.ClusterID().String(), l.leader.NodeID
 	for _, b := range l.brokers {

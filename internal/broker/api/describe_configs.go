@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -18,9 +19,12 @@ type resource struct {
 	settings map[string]string // its own
 }
 
-func (c *call) resource(kind kmsg.ConfigResourceType, name string) (resource, state.Reply) {
+func (c *call) resource(op kmsg.ACLOperation, kind kmsg.ConfigResourceType, name string) (resource, state.Reply) {
 	switch kind {
 	case kmsg.ConfigResourceTypeTopic:
+		if denial := c.require(op, access.Topic, name); denial.Err != nil {
+			return resource{}, denial
+		}
 		if err := state.CheckTopicName(name); err != nil {
 			return resource{}, state.Refuse(kerr.InvalidTopicException, "%v", err)
 		}
@@ -30,6 +34,9 @@ func (c *call) resource(kind kmsg.ConfigResourceType, name string) (resource, st
 		}
 		return resource{topic: t, settings: t.Settings}, state.Reply{}
 	case kmsg.ConfigResourceTypeBroker:
+		if denial := c.requireOnCluster(op); denial.Err != nil {
+			return resource{}, denial
+		}
 		node := int32(state.AllNodes)
 		if name != "" {
 			if node = c.Replica.NodeID(); name != strconv.Itoa(int(node)) {
@@ -54,8 +61,11 @@ func (c *call) settingsOf(r resource) []config.Entry {
 
 func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) {
 	c.catchUp()
-	for _, rr := range req.Resources {
-		r, refusal := c.resource(rr.ResourceType, rr.ResourceName)
+	names := func(rr kmsg.DescribeConfigsRequestResource) string {
+		return rr.ResourceType.String() + ":" + rr.ResourceName
+	}
+	for rr := range distinct(req.Resources, names) {
+		r, refusal := c.resource(access.DescribeConfigs, rr.ResourceType, rr.ResourceName)
 		answer := kmsg.DescribeConfigsResponseResource{
 			ResourceType: rr.ResourceType, ResourceName: rr.ResourceName, ErrorCode: code(refusal.Err), ErrorMessage: state.Nullable(refusal.Reason),
 		}

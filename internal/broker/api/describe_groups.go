@@ -4,14 +4,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
 func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) {
 	coordinator := c.coordinator(c.view.Lead)
-	for _, id := range req.Groups {
+	for id := range distinct(req.Groups, itself) {
 		roster, err := state.Roster{}, c.elsewhere
-		if coordinator != nil {
+		if denied := c.need(access.Describe, access.Group, id); denied != nil {
+			err = denied
+		} else if coordinator != nil {
 			roster, err = coordinator.Describe(id)
 		}
 		answer := kmsg.NewDescribeGroupsResponseGroup()
@@ -23,6 +26,9 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest, resp *kmsg.Descri
 			answer.State, answer.ErrorCode = "Dead", 0
 		case err == kerr.GroupIDNotFound:
 			answer.State, answer.ErrorMessage = "Dead", new("Group "+id+" not found.")
+		}
+		if req.IncludeAuthorizedOperations && answer.ErrorCode == 0 {
+			answer.AuthorizedOperations = c.operations(access.Group, id)
 		}
 		resp.Groups = append(resp.Groups, answer)
 	}

@@ -3,9 +3,14 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/broker/access"
 )
 
 func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest, resp *kmsg.DescribeLogDirsResponse) {
+	if resp.ErrorCode = code(c.needOnCluster(access.Describe)); resp.ErrorCode != 0 {
+		return
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = c.FS.Path(".")
 	if space, err := c.FS.Space(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/partition"
 )
 
@@ -31,7 +32,7 @@ func (c *call) fetch(request kmsg.Request) finish {
 	}
 	resp := &fetchResponse{FetchResponse: req.ResponseKind().(*kmsg.FetchResponse), request: req}
 	for _, rt := range req.Topics {
-		topic, missing := c.topic(req.Version >= 13, rt.Topic, rt.TopicID)
+		topic, missing := c.topicFor(access.Read, req.Version >= 13, rt.Topic, rt.TopicID)
 		for _, rp := range rt.Partitions {
 			f := fetched{FetchRequestTopicPartition: rp, err: missing}
 			if p, err := c.led(topic, rp.Partition, rp.CurrentLeaderEpoch); err == nil {

@@ -3,22 +3,31 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/broker/access"
 )
+
+var coordinated = map[int8]kmsg.ACLResourceType{0: access.Group, 1: access.TransactionalID}
 
 // findCoordinator names the leader, which coordinates every group and transaction.
 func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
-	const groupKey, txnKey = 0, 1
-	answer := kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1}
-	switch leader := c.layout().leader; {
-	case req.CoordinatorType != groupKey && req.CoordinatorType != txnKey:
-		answer.ErrorCode, answer.ErrorMessage = kerr.InvalidRequest.Code, new("only groups and transactions have a coordinator")
-	case leader.NodeID < 0:
-		answer.ErrorCode = kerr.CoordinatorNotAvailable.Code
-	default:
-		answer.NodeID, answer.Host, answer.Port = leader.NodeID, leader.Host, leader.Port
+	leader := c.layout().leader
+	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		answer := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
+		if kind, known := coordinated[req.CoordinatorType]; !known {
+			answer.ErrorCode, answer.ErrorMessage = kerr.InvalidRequest.Code, new("only groups and transactions have a coordinator")
+		} else if denied := c.need(access.Describe, kind, key); denied != nil || leader.NodeID < 0 {
+			answer.ErrorCode = code(denied, kerr.CoordinatorNotAvailable)
+		} else {
+			answer.NodeID, answer.Host, answer.Port = leader.NodeID, leader.Host, leader.Port
+		}
+		return answer
 	}
-	resp.ErrorCode, resp.ErrorMessage, resp.NodeID, resp.Host, resp.Port = answer.ErrorCode, answer.ErrorMessage, answer.NodeID, answer.Host, answer.Port
-	for _, answer.Key = range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators, answer)
+	if req.Version < 4 {
+		answer := find(req.CoordinatorKey)
+		resp.ErrorCode, resp.ErrorMessage, resp.NodeID, resp.Host, resp.Port = answer.ErrorCode, answer.ErrorMessage, answer.NodeID, answer.Host, answer.Port
+	}
+	for _, key := range req.CoordinatorKeys {
+		resp.Coordinators = append(resp.Coordinators, find(key))
 	}
 }

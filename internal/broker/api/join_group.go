@@ -6,13 +6,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/group"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
 // coordinatorOf returns the coordinator, if a group's members may speak to it here.
 func (c *call) coordinatorOf(groupID string) (*group.Coordinator, *kerr.Error) {
-	switch coordinator := c.coordinator(c.view.Lead); {
+	switch coordinator, denied := c.coordinator(c.view.Lead), c.need(access.Read, access.Group, groupID); {
+	case denied != nil:
+		return nil, denied
 	case !isName(groupID):
 		return nil, kerr.InvalidGroupID
 	case coordinator == nil:
@@ -24,6 +27,9 @@ func (c *call) coordinatorOf(groupID string) (*group.Coordinator, *kerr.Error) {
 
 func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) {
 	coordinator, err := c.coordinatorOf(req.Group)
+	if err == nil && !c.view.State.HasRoomForGroup(req.Group, c.Config.MaxGroups) {
+		err = c.atLimit("max.groups")
+	}
 	if err != nil {
 		resp.ErrorCode, resp.MemberID = err.Code, req.MemberID
 		return

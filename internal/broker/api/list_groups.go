@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/semel-stream/semel/internal/broker/access"
 )
 
 // listsAll reports whether this node answers for all groups and transactions.
@@ -28,8 +30,11 @@ func (c *call) listGroups(req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResp
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(f string) bool { return strings.EqualFold(strings.TrimSpace(f), value) })
 	}
 	const classic = "classic"
-	rosters := c.view.State.Rosters()
+	rosters, seesAll := c.view.State.Rosters(), c.mayOnCluster(access.Describe)
 	for _, id := range slices.Sorted(maps.Keys(rosters)) {
+		if !seesAll && !c.may(access.Describe, access.Group, id) {
+			continue
+		}
 		if r := rosters[id]; passes(req.StatesFilter, r.Phase.String()) && passes(req.TypesFilter, classic) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{Group: id, ProtocolType: r.ProtocolType, GroupState: r.Phase.String(), GroupType: classic})
 		}

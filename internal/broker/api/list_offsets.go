@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/partition"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -31,10 +32,13 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsR
 	}
 	for _, rt := range req.Topics {
 		topic, answers := c.view.State.Topic(rt.Topic), kmsg.ListOffsetsResponseTopic{Topic: rt.Topic}
+		denied := c.need(access.Describe, access.Topic, rt.Topic)
 		for _, rp := range rt.Partitions {
 			found := partition.Match{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 			p, err := c.led(topic, rp.Partition, rp.CurrentLeaderEpoch)
 			switch since, special := firstVersionOf[rp.Timestamp]; {
+			case denied != nil:
+				err = denied
 			case asked[state.TopicPartition{Topic: rt.Topic, Partition: rp.Partition}] > 1:
 				err = kerr.InvalidRequest
 			case rp.Timestamp < 0 && (!special || req.Version < since):

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
@@ -59,11 +60,12 @@ func (s *Service) otherLeader() (_ kmsg.MetadataResponseBroker, epoch int32, ok 
 
 func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		c.describeTopics(resp, c.view.State.Topics())
+		hidden := func(t *state.Topic) bool { return !c.may(access.Describe, access.Topic, t.Name) }
+		c.describeTopics(req, resp, slices.DeleteFunc(c.view.State.Topics(), hidden))
 		return
 	}
 	find := func(rt kmsg.MetadataRequestTopic) (*state.Topic, *kerr.Error) {
-		return c.topic(rt.TopicID != [16]byte{}, text(rt.Topic), rt.TopicID)
+		return c.topicFor(access.Describe, rt.TopicID != [16]byte{}, text(rt.Topic), rt.TopicID)
 	}
 	if slices.ContainsFunc(req.Topics, func(rt kmsg.MetadataRequestTopic) bool { t, _ := find(rt); return t == nil }) {
 		c.catchUp()
@@ -85,7 +87,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 			topics, seen[topic.ID] = append(topics, topic), true
 		}
 	}
-	c.describeTopics(resp, topics)
+	c.describeTopics(req, resp, topics)
 }
 
 func (c *call) autoCreate(name string, allowed bool) (*state.Topic, *kerr.Error) {
@@ -105,9 +107,12 @@ func (c *call) autoCreate(name string, allowed bool) (*state.Topic, *kerr.Error)
 	return nil, reply.Err
 }
 
-func (c *call) describeTopics(resp *kmsg.MetadataResponse, topics []*state.Topic) {
+func (c *call) describeTopics(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse, topics []*state.Topic) {
 	l := c.layout()
 	resp.Brokers, resp.ControllerID, resp.ClusterID = l.brokers, l.leader.NodeID, new(c.Replica.ClusterID().String())
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = c.clusterOperations()
+	}
 	each := kmsg.MetadataResponseTopicPartition{Leader: l.leader.NodeID, LeaderEpoch: l.epoch, Replicas: l.replicas, ISR: l.inSync, OfflineReplicas: l.offline}
 	if each.Leader < 0 {
 		each.ErrorCode = kerr.LeaderNotAvailable.Code
@@ -115,6 +120,9 @@ func (c *call) describeTopics(resp *kmsg.MetadataResponse, topics []*state.Topic
 	for _, t := range topics {
 		answer := kmsg.NewMetadataResponseTopic()
 		answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, state.IsInternal(t.Name)
+		if req.IncludeTopicAuthorizedOperations {
+			answer.AuthorizedOperations = c.operations(access.Topic, t.Name)
+		}
 		answer.Partitions = slices.Repeat([]kmsg.MetadataResponseTopicPartition{each}, len(t.Partitions))
 		for i := range answer.Partitions {
 			answer.Partitions[i].Partition = int32(i)

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/group"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -15,10 +16,23 @@ import (
 type offsetBatch struct {
 	state.CommitOffsets
 	codes []*int16
+	// refusal, if set, answers every offset.
+	refusal *kerr.Error
+}
+
+// checkGroup refuses a group that the client may not commit to.
+func (c *call) checkGroup(id string) *kerr.Error {
+	err := c.need(access.Read, access.Group, id)
+	if err == nil && !c.view.State.HasRoomForGroup(id, c.Config.MaxGroups) {
+		err = c.atLimit("max.groups")
+	}
+	return err
 }
 
 func (c *call) addOffset(b *offsetBatch, topic string, index int32, p state.Position, answer *int16) {
-	switch {
+	switch denied := c.need(access.Read, access.Topic, topic); {
+	case b.refusal != nil || denied != nil:
+		*answer = code(b.refusal, denied)
 	case len(b.Group) > math.MaxInt16:
 		*answer = kerr.InvalidGroupID.Code
 	case c.view.Lead != nil && c.view.State.Topic(topic).Partition(index) == nil:
@@ -46,6 +60,7 @@ func (c *call) commitOffsets(b *offsetBatch, renamed map[*kerr.Error]*kerr.Error
 
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
 	b := offsetBatch{CommitOffsets: state.CommitOffsets{Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: text(req.InstanceID)}}
+	b.refusal = c.checkGroup(req.Group)
 	if req.Version <= 4 {
 		b.LifeMs = req.RetentionTimeMillis
 	}

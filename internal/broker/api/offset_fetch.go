@@ -1,9 +1,13 @@
 package api
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
 
@@ -11,9 +15,9 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 	// A stale offset would make its reader repeat work.
 	stale := c.confirm()
 	if req.Version >= 8 {
-		for _, rg := range req.Groups {
-			answer := kmsg.OffsetFetchResponseGroup{Group: rg.Group, ErrorCode: code(stale)}
-			if stale == nil {
+		for rg := range distinct(req.Groups, func(rg kmsg.OffsetFetchRequestGroup) string { return rg.Group }) {
+			answer := kmsg.OffsetFetchResponseGroup{Group: rg.Group, ErrorCode: code(c.need(access.Describe, access.Group, rg.Group), stale)}
+			if answer.ErrorCode == 0 {
 				answer.Topics = c.committed(rg, req.RequireStable)
 			}
 			resp.Groups = append(resp.Groups, answer)
@@ -28,14 +32,15 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 	for i, rt := range req.Topics {
 		rg.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: rt.Topic, Partitions: rt.Partitions}
 	}
-	if resp.ErrorCode = code(stale); stale != nil && req.Version >= 2 {
+	refusal := cmp.Or(c.need(access.Describe, access.Group, req.Group), stale)
+	if resp.ErrorCode = code(refusal); refusal != nil && req.Version >= 2 {
 		return
 	}
 	for _, t := range c.committed(rg, req.RequireStable) {
 		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
-			if stale != nil { // v1 has no place for it but here
-				p.ErrorCode, p.Offset = stale.Code, -1
+			if refusal != nil { // v1 has no place for it but here
+				p.ErrorCode, p.Offset, p.Metadata = refusal.Code, -1, new("")
 			}
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
 		}
@@ -50,10 +55,23 @@ func (c *call) committed(rg kmsg.OffsetFetchRequestGroup, requireStable bool) (t
 			wanted = append(wanted, state.TopicPartition{Topic: rt.Topic, Partition: index})
 		}
 	}
+	// An answer carries metadata, so repeats could make it vast.
+	seen := map[state.TopicPartition]bool{}
+	wanted = slices.DeleteFunc(wanted, func(tp state.TopicPartition) bool {
+		repeated := seen[tp]
+		seen[tp] = true
+		return repeated
+	})
 	for _, found := range c.view.State.Committed(rg.Group, wanted, rg.Topics == nil) {
-		var err *kerr.Error
-		if found.Pending && requireStable {
-			found.Position, err = state.Position{Offset: -1, LeaderEpoch: -1}, kerr.UnstableOffsetCommit
+		if rg.Topics == nil && !c.may(access.Describe, access.Topic, found.Topic) {
+			continue
+		}
+		err := c.need(access.Describe, access.Topic, found.Topic)
+		if err == nil && found.Pending && requireStable {
+			err = kerr.UnstableOffsetCommit
+		}
+		if err != nil {
+			found.Position = state.Position{Offset: -1, LeaderEpoch: -1}
 		}
 		if n := len(topics); n == 0 || topics[n-1].Topic != found.Topic {
 			topics = append(topics, kmsg.OffsetFetchResponseGroupTopic{Topic: found.Topic})

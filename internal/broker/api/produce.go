@@ -3,11 +3,13 @@ package api
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/batch"
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/broker/state"
@@ -24,17 +26,23 @@ func (c *call) produce(request kmsg.Request) finish {
 		answer        *kmsg.ProduceResponseTopicPartition
 		transactional bool
 	}
-	var proposed []awaited
+	var (
+		proposed []awaited
+		denied   *kerr.Error
+	)
+	if req.TransactionID != nil {
+		denied = c.need(access.Write, access.TransactionalID, *req.TransactionID)
+	}
 	for i, rt := range req.Topics {
-		topic, missing := c.topic(req.Version >= 13, rt.Topic, rt.TopicID)
+		topic, missing := c.topicFor(access.Write, req.Version >= 13, rt.Topic, rt.TopicID)
 		answers := make([]kmsg.ProduceResponseTopicPartition, len(rt.Partitions))
 		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: rt.Topic, TopicID: rt.TopicID, Partitions: answers}
 		for j, rp := range rt.Partitions {
 			answer := &answers[j]
 			answer.Default()
 			answer.Partition, answer.BaseOffset = rp.Partition, -1
-			if missing != nil && c.view.Lead != nil {
-				answer.ErrorCode = missing.Code
+			if denied != nil || missing != nil && c.view.Lead != nil {
+				answer.ErrorCode = code(denied, missing)
 			} else if b, refusal := c.admit(req, topic, rp); refusal != nil {
 				c.refuseBatch(answer, refusal)
 			} else {
@@ -71,6 +79,10 @@ var codecs = map[string]batch.Codec{
 	"uncompressed": batch.Uncompressed, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
 }
 
+// inflating bounds the batches that are decompressed at once, since a small one
+// can take batch.MaxPlainBytes. More than one for each core would be no faster.
+var inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
+
 // admit returns the batch as it is to be stored.
 func (c *call) admit(req *kmsg.ProduceRequest, topic *state.Topic, rp kmsg.ProduceRequestTopicPartition) (batch.Batch, *batch.Refusal) {
 	part, err := c.led(topic, rp.Partition, -1)
@@ -85,11 +97,19 @@ func (c *call) admit(req *kmsg.ProduceRequest, topic *state.Topic, rp kmsg.Produ
 		return nil, batch.Refuse(kerr.KafkaStorageError, "the broker is low on disk space")
 	}
 	b, settings := batch.Batch(rp.Records), part.Config()
+	if len(b) >= batch.HeaderBytes && b.Codec() != batch.Uncompressed {
+		inflating <- struct{}{}
+		defer func() { <-inflating }()
+	}
 	switch refusal := batch.Admit(b, rulesOf(settings)); {
 	case refusal != nil:
 		return nil, refusal
 	case b.IsTransactional() && req.TransactionID == nil:
 		return nil, batch.Refuse(kerr.TransactionalIDAuthorizationFailed, "the batch is transactional, and the request has no transactional id")
+	case !b.IsTransactional() && !c.ownsProducer(b.Producer().ID):
+		return nil, batch.Refuse(kerr.ClusterAuthorizationFailed, "producer id %d was not given to %s for writes outside a transaction", b.Producer().ID, c.client.Principal)
+	case b.Producer().ID >= 0 && !c.view.State.HasRoomForProducer(part, b.Producer().ID, c.Config.MaxProducers):
+		return nil, batch.Refuse(c.atLimit("max.producer.states"), "the broker remembers as many producers as max.producer.states allows")
 	case b.Codec() == batch.Zstd && req.Version < 7:
 		return nil, batch.Refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v7")
 	}

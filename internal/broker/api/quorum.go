@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/replica"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -22,6 +23,9 @@ const quorumTopic = "__cluster_metadata"
 // describeQuorum lists the members. A follower lists them too, with its error,
 // so that a cluster with no leader can be looked at.
 func (c *call) describeQuorum(_ *kmsg.DescribeQuorumRequest, resp *kmsg.DescribeQuorumResponse) {
+	if resp.ErrorCode = code(c.needOnCluster(access.Describe)); resp.ErrorCode != 0 {
+		return
+	}
 	committed, members, err := c.Replica.Members()
 	if err != nil {
 		resp.ErrorCode = c.elsewhere.Code
@@ -91,7 +95,9 @@ func (c *call) endQuorumEpoch(req *kmsg.EndQuorumEpochRequest, resp *kmsg.EndQuo
 }
 
 func (c *call) changeMembers(clusterID *string, change func() error) state.Reply {
-	switch ours := c.Replica.ClusterID().String(); {
+	switch ours, denial := c.Replica.ClusterID().String(), c.requireOnCluster(access.Alter); {
+	case denial.Err != nil:
+		return denial
 	case clusterID != nil && *clusterID != ours:
 		return state.Refuse(kerr.InconsistentClusterID, "this is cluster %s", ours)
 	case c.view.Lead == nil:

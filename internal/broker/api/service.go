@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/broker/disk"
 	"github.com/semel-stream/semel/internal/broker/group"
@@ -20,6 +21,8 @@ type Service struct {
 	Config  *config.Broker
 	FS      disk.FS
 	Logger  *slog.Logger
+	// Users is needed if the listener has SASL.
+	Users *access.Users
 	// SpaceIsLow says that new records are to be refused.
 	SpaceIsLow func() bool
 

@@ -1,9 +1,12 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/broker/access"
 	"github.com/semel-stream/semel/internal/broker/batch"
 	"github.com/semel-stream/semel/internal/broker/state"
 )
@@ -13,6 +16,7 @@ func (c *call) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest, resp *kmsg.TxnO
 		Group: req.Group, Generation: req.Generation, MemberID: req.MemberID, InstanceID: text(req.InstanceID),
 		TransactionalID: req.TransactionalID, Producer: batch.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}, V2: req.Version >= 5,
 	}}
+	b.refusal = cmp.Or(c.need(access.Write, access.TransactionalID, req.TransactionalID), c.checkGroup(req.Group))
 	for _, rt := range req.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(rt.Partitions))
 		for i, rp := range rt.Partitions {

@@ -72,6 +72,14 @@ func init() {
 		kmsg.AlterConfigs:            serve(0, 2, controller, (*call).alterConfigs),
 		kmsg.IncrementalAlterConfigs: serve(0, 1, controller, (*call).incrementalAlterConfigs),
 
+		kmsg.SASLHandshake:                serve(0, 1, controller, (*call).saslHandshake),
+		kmsg.SASLAuthenticate:             serve(0, 2, controller, (*call).saslAuthenticate),
+		kmsg.DescribeACLs:                 serve(1, 3, controller, (*call).describeACLs),
+		kmsg.CreateACLs:                   serve(1, 3, controller, (*call).createACLs),
+		kmsg.DeleteACLs:                   serve(1, 3, controller, (*call).deleteACLs),
+		kmsg.DescribeUserSCRAMCredentials: serve(0, 0, controller, (*call).describeUserSCRAMCredentials),
+		kmsg.AlterUserSCRAMCredentials:    serve(0, 0, controller, (*call).alterUserSCRAMCredentials),
+
 		kmsg.DescribeQuorum:  serve(0, 2, controller, (*call).describeQuorum),
 		kmsg.AddRaftVoter:    serve(0, 0, controller, (*call).addRaftVoter),
 		kmsg.RemoveRaftVoter: serve(0, 0, controller, (*call).removeRaftVoter),

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Broker is the settings that a node starts with.
@@ -17,6 +19,23 @@ type Broker struct {
 	ControllerListeners []string
 	LogDirs             []string
 	Rack                string
+
+	Protocols []string
+	// Clients and Peers are filled in by Secure, from forListeners.
+	Clients, Peers Listener
+	forListeners   map[string]string
+
+	Authorizes       bool
+	SuperUsers       []string
+	AllowUnlisted    bool
+	FailedLoginDelay time.Duration
+
+	MaxQueuedBytes        int64
+	MaxConnections        int64
+	MaxConnectionsPerHost int64
+	MaxGroups             int64
+	MaxTxnIDs             int64
+	MaxProducers          int64
 
 	AutoCreateTopics         bool
 	DeleteTopics             bool
@@ -62,6 +81,19 @@ var brokerSettings = []setting[Broker]{
 	{"log.dirs", "", list(func(b *Broker) *[]string { return &b.LogDirs })},
 	{"broker.rack", "", text(func(b *Broker) *string { return &b.Rack })},
 
+	{"listener.security.protocol.map", "", list(func(b *Broker) *[]string { return &b.Protocols })},
+	{"authorizer.class.name", "", bind(kmsg.ConfigTypeString, func(b *Broker) *bool { return &b.Authorizes }, parseAuthorizer)},
+	{"super.users", "", bind(kmsg.ConfigTypeString, func(b *Broker) *[]string { return &b.SuperUsers }, parseSuperUsers)},
+	{"allow.everyone.if.no.acl.found", "false", boolean(func(b *Broker) *bool { return &b.AllowUnlisted })},
+	{"connection.failed.authentication.delay.ms", "100", millis(0, func(b *Broker) *time.Duration { return &b.FailedLoginDelay })},
+
+	{"queued.max.request.bytes", "268435456", long(-1, func(b *Broker) *int64 { return &b.MaxQueuedBytes })},
+	{"max.connections", "20000", integer(1, func(b *Broker) *int64 { return &b.MaxConnections })},
+	{"max.connections.per.ip", "10000", integer(1, func(b *Broker) *int64 { return &b.MaxConnectionsPerHost })},
+	{"max.groups", "100000", integer(1, func(b *Broker) *int64 { return &b.MaxGroups })},
+	{"max.transactional.ids", "1000000", integer(1, func(b *Broker) *int64 { return &b.MaxTxnIDs })},
+	{"max.producer.states", "5000000", integer(1, func(b *Broker) *int64 { return &b.MaxProducers })},
+
 	{"auto.create.topics.enable", "true", boolean(func(b *Broker) *bool { return &b.AutoCreateTopics })},
 	{"delete.topic.enable", "true", boolean(func(b *Broker) *bool { return &b.DeleteTopics })},
 	{"num.partitions", "1", integer(1, func(b *Broker) *int64 { return &b.NumPartitions })},
@@ -105,7 +137,7 @@ var aliases = map[string]string{"broker.id": "node.id", "log.dir": "log.dirs"}
 
 // Parse checks a node's settings. It also returns the names that have no effect.
 func Parse(given map[string]string) (b *Broker, ignored []string, err error) {
-	b = new(Broker)
+	b = &Broker{forListeners: map[string]string{}}
 	if b.Given, err = convertUnits(given); err != nil {
 		return nil, nil, err
 	}
@@ -127,6 +159,9 @@ func Parse(given map[string]string) (b *Broker, ignored []string, err error) {
 			err = s.parse(b, name, value)
 		} else if s, ok := findTopicDefault(name); ok && !s.inert {
 			err = s.parse(new(Topic), name, value)
+		} else if isForListener(name) {
+			b.forListeners[name] = value
+			delete(b.Given, name)
 		} else {
 			ignored = append(ignored, name)
 			delete(b.Given, name)

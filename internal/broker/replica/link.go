@@ -179,6 +179,8 @@ func (t *transport) host(conn net.Conn) error {
 		return t.hostSnapshot(conn)
 	case forCommand:
 		return t.replica.hostCommand(conn)
+	case forTunnel:
+		return t.hostTunnel(conn)
 	}
 
 	t.mu.Lock()

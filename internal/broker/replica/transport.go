@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -38,6 +39,7 @@ type transport struct {
 	cancel    context.CancelFunc
 	workers   sync.WaitGroup
 	receiving sync.Mutex // held while a snapshot arrives
+	onTunnel  atomic.Pointer[func(net.Conn)]
 
 	mu       sync.Mutex // guards what follows
 	address  string     // at which peers reach this node, once it listens

@@ -15,6 +15,7 @@ import (
 
 // Peers exchange frames: a u32 length, then so many bytes. The caller's hello is
 // answered by one. Then the caller sends Raft's messages, one snapshot or one command.
+// In a tunnel, the two speak Kafka's protocol instead.
 const (
 	peerMagic     = "SEMELRAFT"
 	peerProtocol  = 1
@@ -58,6 +59,7 @@ const (
 	forMessages
 	forSnapshot
 	forCommand
+	forTunnel
 )
 
 // hello is what a node says of itself.
