@@ -107,16 +107,16 @@ func (l peerListener) Accept() (net.Conn, error) {
 	return peerConn{tls.Server(conn, l.tls), l.network}, nil
 }
 
-// peerConn reports a failed handshake. The node that is called speaks first.
+// peerConn reports a failed handshake.
 type peerConn struct {
 	*tls.Conn
 	network *peerNetwork
 }
 
-func (c peerConn) Write(p []byte) (int, error) {
+func (c peerConn) Read(p []byte) (int, error) {
 	if err := c.Handshake(); err != nil {
 		c.network.warn(c, err)
 		return 0, err
 	}
-	return c.Conn.Write(p)
+	return c.Conn.Read(p)
 }

@@ -19,12 +19,12 @@ import (
 // machine is a state with a clock.
 type machine struct {
 	*state.State
-	t     *testing.T
+	t     testing.TB
 	fs    *disk.Mem
 	nowMs int64
 }
 
-func newMachine(t *testing.T) *machine {
+func newMachine(t testing.TB) *machine {
 	m := &machine{t: t, fs: disk.NewMem()}
 	m.open(state.Founding(nil))
 	m.do(statetest.Bootstrap())
