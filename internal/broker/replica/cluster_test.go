@@ -67,6 +67,18 @@ func TestAMinorityAcknowledgesNothing(t *testing.T) {
 	})
 }
 
+func TestLeaderThatDiesIsReplacedWithoutWaitingForATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newCluster(t)
+		time.Sleep(time.Second) // of the bubble's time: until every link is up
+		must(t, f.stop(f.leader()))
+		began := time.Now()
+		if f.write(1); time.Since(began) >= electionTicks*tickInterval/2 {
+			t.Errorf("it took %v", time.Since(began))
+		}
+	})
+}
+
 func TestShortOutageNeedsNoSnapshot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newCluster(t)

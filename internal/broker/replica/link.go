@@ -32,7 +32,11 @@ func (t *transport) openLink(id int32, address string) *link {
 	t.workers.Go(func() {
 		for reported := ""; l.ctx.Err() == nil; sleep(l.ctx, redialInterval) {
 			err := l.serve()
-			if wasUp := l.up.Swap(false); l.ctx.Err() == nil && (wasUp || reported == "" || errors.Is(err, errStranger) && reported != err.Error()) {
+			wasUp := l.up.Swap(false)
+			if wasUp && l.ctx.Err() == nil {
+				_ = t.replica.call(func() error { t.replica.node.noteCut(id); return nil })
+			}
+			if l.ctx.Err() == nil && (wasUp || reported == "" || errors.Is(err, errStranger) && reported != err.Error()) {
 				reported = err.Error()
 				t.opts.Logger.Warn("no link to a peer", "node", id, "address", address, "error", err)
 			}

@@ -42,6 +42,7 @@ type node struct {
 	checkpointed   wal.Position
 	checkpointedAt time.Time
 	backlogBytes   int64     // applied since the checkpoint
+	campaignIn     int       // ticks until an early election, if above 0
 	incoming       *incoming // the snapshot that Raft is being offered
 
 	queue   chan *Proposal // what the leads of this node want proposed
@@ -108,6 +109,32 @@ func (n *node) close() error {
 	close(n.stopped)
 	n.state.Store().Close()
 	return n.log.Close()
+}
+
+// tick moves Raft's clock on.
+func (n *node) tick() {
+	n.raft.Tick()
+	if n.campaignIn--; n.campaignIn == 0 {
+		if status := n.raft.BasicStatus(); status.Lead == raft.None && status.RaftState == raft.StateFollower {
+			_ = n.raft.Campaign() // a learner does not
+		}
+	}
+}
+
+// noteCut calls an early election if it is the leader whose link has closed.
+// Should the leader be alive, those who still hear it refuse the pre-vote.
+func (n *node) noteCut(peer int32) {
+	if nodeOf(n.raft.BasicStatus().Lead) != peer {
+		return
+	}
+	_ = n.raft.ForgetLeader()
+	// Taking turns by id keeps the votes from being split.
+	n.campaignIn = 1
+	for _, other := range n.state.Nodes() {
+		if other.ID < n.id.Node && other.ID != peer {
+			n.campaignIn += 2
+		}
+	}
 }
 
 // step takes a message from a peer.

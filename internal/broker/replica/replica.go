@@ -116,7 +116,7 @@ func (r *Replica) run() (err error) {
 		case m := <-r.messages:
 			err = n.step(m)
 		case <-ticker.C:
-			n.raft.Tick()
+			n.tick()
 			n.tendMembers(r.peers.leastApplyVersion)
 			err = r.peers.setMembers(n.state.Nodes())
 		case call := <-r.calls:

@@ -272,7 +272,7 @@ func (s *simulation) passTime() {
 	s.clock.advance(tickInterval)
 	for _, h := range s.hosts {
 		if h.node != nil && !(s.network.unreliable && s.oneIn(10)) { // clocks drift
-			h.node.raft.Tick()
+			h.node.tick()
 			h.node.tendMembers(func([]state.Node) int32 { return state.Version })
 			s.after(h, h.node.process())
 		}
@@ -317,10 +317,12 @@ func (s *simulation) injectFault() {
 		}
 	case pick < 40:
 		s.network.unreliable = !s.network.unreliable
-	case pick < 42 && leader != nil && h != leader:
+	case pick < 41 && h.node != nil:
+		h.node.noteCut(s.anyHost().id.Node) // truly or not
+	case pick < 43 && leader != nil && h != leader:
 		s.events["hand-over"]++
 		leader.node.handOver(raftID(h.id.Node, h.id.Directory))
-	case pick < 43 && leader != nil && h != leader && !leader.node.isChangingMembers():
+	case pick < 44 && leader != nil && h != leader && !leader.node.isChangingMembers():
 		nodes := leader.node.state.Nodes()
 		if member, ok := findNode(nodes, h.id.Node); ok && len(confState(nodes).GetVoters()) == len(s.hosts) {
 			leader.node.propose(membership(pb.ConfChangeRemoveNode, member))
