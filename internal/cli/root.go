@@ -20,6 +20,7 @@ func newRootCommand() *cobra.Command {
 		newConsumeCommand(),
 		newGroupCommand(),
 		newDumpCommand(),
+		newStreamsCommand(),
 		newSinkCommand(),
 		newTxnCommand(),
 		newDoctorCommand(),
