@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ func readLines(ctx context.Context, in io.Reader, maxBytes int) <-chan inputLine
 		defer close(lines)
 		scanner := bufio.NewScanner(withoutBOM(in))
 		scanner.Buffer(nil, maxBytes)
+		scanner.Split(splitLines())
 		number := 1
 		for ; scanner.Scan(); number++ {
 			// After a failed read, the scanner still hands over the cut line.
@@ -52,6 +54,25 @@ func readLines(ctx context.Context, in io.Reader, maxBytes int) <-chan inputLine
 		}
 	}()
 	return lines
+}
+
+// splitLines ends a line at LF, CRLF or CR, as Kafka's console producer does.
+func splitLines() bufio.SplitFunc {
+	afterCR := false
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		start := 0
+		if afterCR && bytes.HasPrefix(data, []byte("\n")) {
+			start = 1
+		}
+		if n := bytes.IndexAny(data[start:], "\r\n"); n >= 0 {
+			afterCR = data[start+n] == '\r'
+			return start + n + 1, data[start : start+n], nil
+		}
+		if atEOF && len(data) > start {
+			return len(data), data[start:], nil
+		}
+		return 0, nil, nil
+	}
 }
 
 func lineTooLongError(number, maxBytes int) error {

@@ -34,6 +34,7 @@ func TestEveryWayOfSavingGivesTheSameLines(t *testing.T) {
 		"plain":            "주문 1\n b \n",
 		"no final newline": "주문 1\n b ",
 		"CRLF":             windows,
+		"CR":               "주문 1\r b \r",
 		"BOM":              "\ufeff" + windows,
 		"UTF-16LE":         utf16(unicode.LittleEndian),
 		"UTF-16BE":         utf16(unicode.BigEndian),

@@ -67,7 +67,7 @@ of the input. A failure or an interrupt aborts it.`,
 	flags.BoolVar(&f.abort, "abort", false, "abort the transaction at the end of the input")
 	flags.StringVarP(&f.keySeparator, "key-separator", "k", "", "split each line into key and value at the first `TEXT`; \\t is a tab")
 	flags.StringVar(&f.nullMarker, "null-marker", "", "write a key or value that equals `TEXT` as null")
-	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too")
+	flags.BoolVar(&f.keepEmpty, "keep-empty", false, "write empty lines too, and those that hold only white space")
 	flags.Int32VarP(&f.partition, "partition", "p", 0, "write to this partition (default: by the key's hash, as Java does)")
 	flags.VarP(&f.headers, "header", "H", "a header for every record; may be repeated")
 	addChoiceFlag(cmd, &f.compression, "compression", "codec", "none", "gzip", "snappy", "lz4", "zstd")
@@ -238,7 +238,7 @@ func (p *lineProducer) send(ctx, delivery context.Context, in io.Reader) error {
 				return ctx.Err() // Ctrl-C also ends the program that feeds the pipe
 			case line.err != nil:
 				return line.err
-			case len(line.text) == 0 && !p.keepEmpty:
+			case len(bytes.TrimSpace(line.text)) == 0 && !p.keepEmpty:
 				p.skipped++
 				continue
 			}

@@ -9,8 +9,8 @@ import (
 
 func recordFormsScenario(s *shell) {
 	s.createTopic("-p 1")
-	s.ok("a\t1\t2\r\n\r\nb\tNULL\nNULL\t\n한\t\xff\x1b", `produce @ -k \t --null-marker NULL -H trace=x,y --compression zstd`).
-		wantExit(s.T, exitOK, "Skipped 1 empty line; --keep-empty writes them.\nWrote 4 records to @.")
+	s.ok("a\t1\t2\r\n\r\n  \nb\tNULL\nNULL\t\n한\t\xff\x1b", `produce @ -k \t --null-marker NULL -H trace=x,y --compression zstd`).
+		wantExit(s.T, exitOK, "Skipped 2 empty lines; --keep-empty writes them.\nWrote 4 records to @.")
 	s.ok("\n", "produce @ --keep-empty")
 	s.prints("consume @ --until-end -k =", "a=1\t2\nb=null\nnull=\n한=\xff\x1b\nnull=\n")
 	s.prints("consume @ --offset 1 -n 1 -k =", "b=null\n")
