@@ -19,6 +19,7 @@ import (
 
 func (s *scene) client(opts ...kgo.Opt) *kgo.Client {
 	s.Helper()
+	s.steady()
 	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(s.net.cluster.seeds()...), kgo.MetadataMinAge(50 * time.Millisecond), kgo.FetchMaxWait(200 * time.Millisecond),
 	}, opts...)...)
@@ -141,6 +142,7 @@ func TestClientsShareATopicAsTheirGroupGrowsAndShrinks(t *testing.T) {
 
 func TestClientCopiesExactlyOnceThroughAborts(t *testing.T) {
 	scenario(t, func(s *scene) {
+		s.steady()
 		input, output, g := s.topic(), s.topic(), s.group()
 		want := strings.Fields("a b c d e f")
 		for _, value := range want {

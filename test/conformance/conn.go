@@ -18,13 +18,16 @@ import (
 
 const clientID = "conformance"
 
-var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+func encodeRequest(req kmsg.Request, clientID string, correlationID int32) []byte {
+	return kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, req, correlationID)
+}
 
 // A conn is one connection. It sends what it is given and never retries.
 type conn struct {
 	net.Conn
-	in   *bufio.Reader
-	sent int32 // the last correlation id
+	in       *bufio.Reader
+	clientID string
+	sent     int32 // the last correlation id
 }
 
 func dial(addr string) (*conn, error) {
@@ -32,7 +35,7 @@ func dial(addr string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{Conn: c, in: bufio.NewReader(c)}, nil
+	return &conn{Conn: c, in: bufio.NewReader(c), clientID: clientID}, nil
 }
 
 // A call is a request that has been sent.
@@ -47,7 +50,7 @@ func (c *conn) send(req kmsg.Request) (call, error) {
 	if err := c.SetWriteDeadline(time.Now().Add(patience)); err != nil {
 		return call{}, err
 	}
-	_, err := c.Write(formatter.AppendRequest(nil, req, c.sent))
+	_, err := c.Write(encodeRequest(req, c.clientID, c.sent))
 	return call{c, req, c.sent}, err
 }
 
@@ -90,7 +93,13 @@ type line struct {
 
 func (s *scene) connect(to route) line {
 	s.Helper()
-	c, err := dial(s.locate(to))
+	return s.connectTo(s.locate(to))
+}
+
+func (s *scene) connectTo(addr string) line {
+	s.Helper()
+	s.steady()
+	c, err := dial(addr)
 	if err != nil {
 		s.Fatal(err)
 	}

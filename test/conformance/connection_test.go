@@ -98,7 +98,7 @@ func TestUnreadableRequestClosesOnlyItsConnection(t *testing.T) {
 	scenario(t, func(s *scene) {
 		// edited returns a Metadata request with two of its bytes replaced.
 		edited := func(at int, value uint16) []byte {
-			frame := formatter.AppendRequest(nil, s.at(kmsg.Metadata, 1).pin(metadataRequest("orders")), 1)
+			frame := encodeRequest(s.at(kmsg.Metadata, 1).pin(metadataRequest("orders")), clientID, 1)
 			binary.BigEndian.PutUint16(frame[(at+len(frame))%len(frame):], value)
 			return frame
 		}

@@ -1,8 +1,12 @@
 // Package conformance holds wire-level scenarios that Semel and Apache Kafka
 // must both pass. Every expected value is what a running Kafka answers.
 //
-//	go test ./test/conformance                 # Semel
-//	go test -tags interop ./test/conformance   # Kafka too, and the slow scenarios
+//	go test ./test/conformance                 # one Semel node
+//	go test -tags interop ./test/conformance   # every target, and the slow scenarios
+//
+// Each scenario has a subtest for each target: semel, kafka, and cluster, which
+// is three Semel processes. There, most scenarios lose their leader to SIGKILL
+// after one of their writes; -failover.seed picks which.
 //
 // The test files hold the scenarios, one topic each. The other files hold the
 // words they are written in: a scene makes topics, producers and groups, whose

@@ -4,7 +4,6 @@ package conformance
 
 import (
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,9 +16,11 @@ const lastEpoch = math.MaxInt16 - 1
 // exhaust takes the producer to the last epoch, which is too many requests for
 // the quick suite.
 func (p *producer) exhaust() *producer {
-	lines := []line{p.s.connect(p.coordinator())}
-	// On Semel, connections share a sync; on Kafka they would refuse each other.
-	for p.s.target.semel && len(lines) < 64 {
+	if !p.s.target.semel {
+		p.skipEpochs()
+	}
+	var lines []line // many, so that they share a sync
+	for range 64 {
 		lines = append(lines, p.s.connect(p.coordinator()))
 	}
 	const window = 256
@@ -29,14 +30,31 @@ func (p *producer) exhaust() *producer {
 			inits = append(inits, start[*kmsg.InitProducerIDResponse](lines[i%len(lines)], req))
 		}
 		for _, init := range inits {
-			if resp := init.await(); !slices.Contains(transient, errorOf(resp)) {
-				p.s.ok(errorOf(resp))
-				p.epoch = max(p.epoch, resp.ProducerEpoch)
-			}
+			resp := init.await()
+			p.s.ok(errorOf(resp))
+			p.epoch = max(p.epoch, resp.ProducerEpoch)
 		}
 	}
 	p.wantState("Empty", lastEpoch)
 	return p
+}
+
+// skipEpochs spares Kafka minutes of work: it stores the last epoch but one,
+// which the coordinator loads at a restart.
+func (p *producer) skipEpochs() {
+	s, record := p.s, plain("key=value")
+	value := only(s, p.history())
+	value.ProducerEpoch = lastEpoch - 1
+	record.records[0].Key = (&kmsg.TxnMetadataKey{TransactionalID: *p.id}).AppendTo(nil)
+	record.records[0].Value = value.AppendTo(nil)
+
+	home := s.internalPartition(transactionState, *p.id)
+	line := s.connect(home.leader())
+	line.clientID = "__admin_client" // the one that Kafka lets write to its own topics
+	s.ok(errorOf(start[kmsg.Response](line, home.produceRequest(record.encode())).await()))
+	s.restart()
+	p.epoch = value.ProducerEpoch
+	p.wantState("Empty", p.epoch)
 }
 
 func (p *producer) wantRotatedFrom(old *producer) {
@@ -45,7 +63,7 @@ func (p *producer) wantRotatedFrom(old *producer) {
 }
 
 func TestInitRotatesAnExhaustedProducerID(t *testing.T) {
-	scenario(t, func(s *scene) {
+	scenarioOn(t, lengthy, func(s *scene) {
 		orders, old := s.topic(), s.transactional().exhaust()
 		p := old.copy().init()
 		p.wantRotatedFrom(old)
@@ -57,7 +75,7 @@ func TestInitRotatesAnExhaustedProducerID(t *testing.T) {
 }
 
 func TestV2CommitRotatesAnExhaustedProducerID(t *testing.T) {
-	scenario(t, func(s *scene) {
+	scenarioOn(t, lengthy, func(s *scene) {
 		orders, g, old := s.topic(), s.group(), s.transactional().exhaust()
 		p := old.copy()
 		p.stage(g.outsider(), orders, 1)
@@ -80,7 +98,7 @@ func TestV2CommitRotatesAnExhaustedProducerID(t *testing.T) {
 }
 
 func TestTimeoutRotatesAnExhaustedProducerID(t *testing.T) {
-	scenario(t, func(s *scene) {
+	scenarioOn(t, lengthy, func(s *scene) {
 		orders, old := s.topic(), s.timingOutAfter(shortTimeout).exhaust()
 		old.write(orders, "a")
 		old.awaitState("CompleteAbort")

@@ -19,6 +19,7 @@ func wantFound(p partition, level isolation, time, offset, timestamp int64) {
 
 func TestEveryListOffsetsVersion(t *testing.T) {
 	scenario(t, func(s *scene) {
+		s.steady()
 		orders := s.topic(keepForever)
 		orders.writeBatch(plain("a", "b", "c").stamped(100, 200, 300))
 		orders.trim(1)

@@ -3,19 +3,23 @@ package conformance
 import (
 	"flag"
 	"log"
+	"sync"
 	"testing"
 )
 
-// atExit holds what stops the brokers that scenarios share.
-var atExit []func()
+// exit holds what stops the brokers that scenarios share.
+var exit struct {
+	sync.Mutex
+	stops []func()
+}
 
 func TestMain(m *testing.M) {
-	// Scenarios mostly wait, so the number of cores is a poor default.
-	if err := flag.Set("test.parallel", "32"); err != nil {
+	// Scenarios mostly wait, and each target bounds its own.
+	if err := flag.Set("test.parallel", "10000"); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()
-	for _, stop := range atExit {
+	for _, stop := range exit.stops {
 		stop()
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 func TestBatchComesBackAsItWasSent(t *testing.T) {
 	scenario(t, func(s *scene) {
+		s.steady()
 		orders := s.topic()
 		orders.write("x")
 		now := time.Now().UnixMilli()

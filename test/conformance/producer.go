@@ -29,11 +29,12 @@ func (s *scene) idempotent() *producer {
 
 func (s *scene) transactional() *producer {
 	s.Helper()
-	return s.timingOutAfter(longTimeout)
+	return s.newProducer(new(unique("txn")), longTimeout).init()
 }
 
 func (s *scene) timingOutAfter(timeout time.Duration) *producer {
 	s.Helper()
+	s.steady()
 	return s.newProducer(new(unique("txn")), timeout).init()
 }
 

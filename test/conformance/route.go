@@ -33,7 +33,8 @@ var controller = route{role: controlling}
 
 // A network is one scenario's connections and what it knows of who leads.
 type network struct {
-	cluster cluster
+	cluster  cluster
+	failover failover
 
 	mu    sync.Mutex // guards the maps
 	homes map[route]string
@@ -152,7 +153,12 @@ func (s *scene) exchange(addr string, req kmsg.Request) kmsg.Response {
 // askOnce sends a request and returns the response, whatever it says.
 func askOnce[R kmsg.Response](s *scene, to route, req kmsg.Request) R {
 	s.Helper()
-	return s.exchange(s.locate(to), s.pin(req)).(R)
+	resp := s.exchange(s.locate(to), s.pin(req)).(R)
+	if s.net.failover.isDueAfter(req) {
+		s.Logf("the leader is killed after %s", requestName(req))
+		s.restart()
+	}
+	return resp
 }
 
 // transient errors say "not here" or "not yet", and every client asks again.

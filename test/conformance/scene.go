@@ -16,6 +16,7 @@ var patience = 90 * time.Second
 type scene struct {
 	*testing.T
 	target   target
+	company  *company
 	net      *network
 	versions versions
 }
@@ -26,11 +27,20 @@ func scenario(t *testing.T, play func(*scene)) { scenarioOn(t, standard, play) }
 func scenarioOn(t *testing.T, p *profile, play func(*scene)) {
 	t.Parallel()
 	for _, target := range targets {
+		if p == lengthy && target.failsOver {
+			continue
+		}
 		t.Run(target.name, func(t *testing.T) {
 			t.Parallel()
-			net := &network{cluster: target.start(t, p)}
-			t.Cleanup(net.forget)
-			play(&scene{T: t, target: target, net: net})
+			s := &scene{T: t, target: target, company: target.company(p)}
+			s.company.enter()
+			defer s.company.leave()
+			s.net = &network{cluster: target.start(t, p)}
+			t.Cleanup(s.net.forget)
+			if target.failsOver && p == standard {
+				s.net.failover.plan(t.Name())
+			}
+			play(s)
 		})
 	}
 }
@@ -49,13 +59,17 @@ func (s *scene) step(name string, play func(*scene)) {
 func (s *scene) part(name string, play func(*scene)) {
 	s.step(name, func(s *scene) {
 		s.Parallel()
+		s.company.enter()
+		defer s.company.leave()
+		s.net.forget() // the leader may have changed meanwhile
 		play(s)
 	})
 }
 
 // restart restarts the broker, or replaces a cluster's leader.
 func (s *scene) restart() {
-	s.net.cluster.restart(s.T)
+	s.Helper()
+	s.ok(s.net.cluster.restart())
 	s.net.forget()
 }
 

@@ -9,6 +9,9 @@ import (
 type target struct {
 	name  string
 	semel bool
+	// failsOver has the leader killed at some point in each standard scenario.
+	failsOver bool
+	company   func(*profile) *company
 	// start returns brokers with the profile's settings for the length of the
 	// test. They may be shared with other scenarios.
 	start func(*testing.T, *profile) cluster
@@ -22,7 +25,7 @@ type cluster interface {
 	// seeds returns the addresses of the nodes that are up.
 	seeds() []string
 	// restart takes down the node that serves the scenario and brings it back.
-	restart(*testing.T)
+	restart() error
 }
 
 // A profile is the settings a scenario needs. There are few, as each costs a
@@ -47,6 +50,8 @@ var (
 	standard = &profile{settings: map[string]string{"group.max.size": "5"}}
 	// restartable is for scenarios that call restart, and for them alone.
 	restartable = &profile{}
+	// lengthy is restartable, for scenarios with too many requests to replicate.
+	lengthy = &profile{}
 	// forgetful expires whatever can expire, and departs from other defaults.
 	forgetful = &profile{settings: map[string]string{
 		"producer.id.expiration.ms":      "3000",

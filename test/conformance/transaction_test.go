@@ -61,6 +61,7 @@ func TestEveryVersionOfTheV1RequestsCommits(t *testing.T) {
 
 func TestMarkerFormat(t *testing.T) {
 	scenario(t, func(s *scene) {
+		s.steady()
 		s.eachProtocol(func(s *scene) {
 			orders, p := s.topic(), s.transactional()
 			p.aborts(orders, "a")
