@@ -210,7 +210,8 @@ func testUnknownOutcome(t *testing.T, b *bank) {
 // A gate stands between one instance and the broker.
 type gate struct {
 	*faultproxy.Proxy
-	noFetches, noHeartbeats, holding atomic.Bool
+	noFetches, noHeartbeats atomic.Bool
+	holding, cutOff         atomic.Bool // set once each has taken effect
 }
 
 func (b *bank) startBehindGate() (*gate, *instance) {
@@ -222,6 +223,7 @@ func (b *bank) startBehindGate() (*gate, *instance) {
 			time.Sleep(5 * time.Millisecond)
 		}
 		if (r.Key == kmsg.Heartbeat || r.Key == kmsg.OffsetCommit) && g.noHeartbeats.Load() {
+			g.cutOff.Store(true)
 			a.Delay = time.Hour
 		}
 		return a
@@ -233,7 +235,7 @@ func (b *bank) startBehindGate() (*gate, *instance) {
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}
 	cfg := b.config()
-	cfg.ClientOptions = append(cfg.ClientOptions, kgo.Dialer(dial), kgo.RequestTimeoutOverhead(10*time.Minute))
+	cfg.ClientOptions = append(cfg.ClientOptions, kgo.Dialer(dial), kgo.RequestTimeoutOverhead(10*time.Minute), kgo.SessionTimeout(5*time.Minute))
 	return g, b.start(cfg, credit)
 }
 
@@ -249,6 +251,22 @@ func (g *gate) stopFetches(t *testing.T) {
 	})
 }
 
+// evict does what a session timeout would, and keeps the news from the instance.
+func (b *bank) evict(g *gate) {
+	g.noHeartbeats.Store(true)
+	fixture.Eventually(b.t, func() error {
+		if !g.cutOff.Load() {
+			return errors.New("a heartbeat may still be answered")
+		}
+		return nil
+	})
+	groups, err := b.Admin.DescribeGroups(b.t.Context(), b.name)
+	fixture.Check(b.t, err)
+	leave := kmsg.LeaveGroupRequest{Group: b.name, Members: []kmsg.LeaveGroupRequestMember{{MemberID: groups[b.name].Members[0].MemberID}}}
+	_, err = leave.RequestWith(b.t.Context(), b.Client)
+	fixture.Check(b.t, err)
+}
+
 // The first instance's heartbeats vanish, so it reads on in ignorance after the
 // group has given its partitions to the second. They then take turns, and each
 // is first given the records that the other has just applied.
@@ -256,7 +274,7 @@ func testTwoOwners(t *testing.T, b *bank) {
 	reading, _ := b.startBehindGate()
 	b.pay(10)
 	b.settle()
-	reading.noHeartbeats.Store(true)
+	b.evict(reading)
 	waiting, _ := b.startBehindGate()
 	for range 3 {
 		reading.stopFetches(t)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/semel-stream/semel/broker/brokertest"
 	"github.com/semel-stream/semel/internal/doctor"
+	"github.com/semel-stream/semel/internal/faultproxy"
 	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/internal/txns"
 )
@@ -45,12 +46,13 @@ func TestQuietOnHealthySemel(t *testing.T) {
 func runSuite(t *testing.T, addr string) {
 	var tests sync.WaitGroup
 	for name, test := range map[string]func(*testing.T, *fixture.Cluster){
-		"open transaction": testOpenTransaction,
-		"random ids":       testRandomIDs,
-		"fencing":          testFencing,
-		"aborted records":  testAbortedRecords,
-		"bounded scans":    testBoundedScans,
-		"streams factor":   testStreamsFactor,
+		"open transaction":   testOpenTransaction,
+		"ended, not hanging": testEndedIsNotHanging,
+		"random ids":         testRandomIDs,
+		"fencing":            testFencing,
+		"aborted records":    testAbortedRecords,
+		"bounded scans":      testBoundedScans,
+		"streams factor":     testStreamsFactor,
 	} {
 		tests.Go(func() { t.Run(name, func(t *testing.T) { test(t, fixture.Connect(t, addr)) }) })
 	}
@@ -129,6 +131,55 @@ func testOpenTransaction(t *testing.T, c *fixture.Cluster) {
 	producer.Commit()
 	behind.Commit()
 	examine(t, c, doctor.Options{Topics: only}).wantNothingAbout(t, id, later, topic)
+}
+
+// A transaction that ends between the look at its partition and the look at
+// the coordinators is owned by none. Here the next one opens meanwhile, too.
+func testEndedIsNotHanging(t *testing.T, c *fixture.Cluster) {
+	topic := c.Topic(1)
+	producer := c.Producer(fixture.Name("busy")).Begin(fixture.Records(topic, 0, "a")...)
+	proxy := faultproxy.New()
+	defer proxy.Close()
+	asked, proceed := make(chan kmsg.Key), make(chan struct{})
+	proxy.SetRule(func(r faultproxy.Request) (pass faultproxy.Action) {
+		if r.Key == kmsg.ListTransactions || r.Key == kmsg.DescribeProducers {
+			select {
+			case asked <- r.Key:
+				<-proceed
+			case <-proceed:
+			}
+		}
+		return pass
+	})
+	client := c.NewClient(kgo.Dialer(proxy.Dial), kgo.RequestTimeoutOverhead(fixture.Patience))
+	survey, err := txns.NewSurvey(t.Context(), client, topic)
+	fixture.Check(t, err)
+	found := make(chan []txns.Transaction, 1)
+	go func() {
+		open, err := txns.Open(t.Context(), client, survey)
+		if err != nil {
+			t.Error(err)
+		}
+		found <- open
+	}()
+	func() {
+		defer close(proceed)
+		for _, meanwhile := range []func(){func() {}, producer.Commit} {
+			fixture.Receive(t, asked)
+			meanwhile()
+			proceed <- struct{}{}
+		}
+		if key := fixture.Receive(t, asked); key != kmsg.DescribeProducers {
+			t.Errorf("the third request is %s", key.Name())
+		}
+		producer.Begin(fixture.Records(topic, 0, "b")...)
+	}()
+	for _, open := range fixture.Receive(t, found) {
+		if open.State == txns.Hanging {
+			t.Errorf("got %+v", open)
+		}
+	}
+	producer.Commit()
 }
 
 func testRandomIDs(t *testing.T, c *fixture.Cluster) {

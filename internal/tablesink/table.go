@@ -170,7 +170,7 @@ func sqliteKind(declared string) kind {
 		return kindBytes
 	case declared == "", declared == "ANY":
 		return kindUntyped
-	case has("REAL"), has("FLOA"), has("DOUB"):
+	case has("REAL"), has("FLOA"), has("DOUB"): //nolint:misspell // the rule has only these letters
 		return kindFloat64
 	default:
 		return kindNumericAffinity
