@@ -174,12 +174,23 @@ var _ = scenario("revoking an idle task commits the busy one's offsets with its 
 	if busy := second.Status().Tasks[0].Partition; w.ends(from.Name())[busy] != 0 {
 		w.Fatal("the busy task moved")
 	}
+	w.awaitCommitted(from.Name())
 
 	first.proxy.SetRule(func(faultproxy.Request) faultproxy.Action { return faultproxy.Action{Fault: faultproxy.DropRequest} })
 	second.awaitActive(2)
 	w.send(from.Name(), "d=2")
 	w.awaitCommitted(from.Name())
 	w.wantList(to.Name(), "d=1 d=2")
+})
+
+var _ = scenario("a task is committed before it moves", func(w *world) {
+	l := w.newLedger(2, 10)
+	first := w.start(balancesApp(w.id), func(c *streams.Config) { c.CommitInterval = time.Hour })
+	l.pay(100)
+	first.awaitMetric("records_processed_total", 100)
+	second := w.start(balancesApp(w.id)).awaitActive(1)
+	l.verify()
+	second.wantMetric("records_processed_total", 0)
 })
 
 var _ = scenario("an instance that stays in the group gets its tasks back", func(w *world) {

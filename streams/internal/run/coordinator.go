@@ -149,11 +149,11 @@ func (in *Instance) reconcile(ctx context.Context) {
 	}
 	in.lease, in.assignment = lease, assignment
 	roles := in.roles()
+	gone := func(id task.ID) bool { return !slices.Contains(assignment.Active, id) }
 
-	leaving := func(s *slot) bool { return s.active() && (roles[s.id] != Active || s.outdated(in.inputsOf(s.id))) }
 	var revoked []*slot
 	for _, s := range in.slots {
-		if leaving(s) {
+		if s.active() && (gone(s.id) || s.outdated(in.inputsOf(s.id))) {
 			s.halt()
 			revoked = append(revoked, s)
 		}
@@ -164,11 +164,14 @@ func (in *Instance) reconcile(ctx context.Context) {
 		in.protect(in.markCaughtUp)
 	}
 	in.closeSlots(func(s *slot) bool {
+		if s.active() {
+			return slices.Contains(revoked, s)
+		}
 		role, wanted := roles[s.id]
-		return !wanted || slices.Contains(revoked, s) || (role == Active) != s.active()
+		return !wanted || role == Active
 	})
 	in.member.Release(assignment.Active)
-	in.barrier.forget(func(id task.ID) bool { return roles[id] != Active })
+	in.barrier.forget(gone)
 	in.mu.Lock()
 	in.owners = assignment.Owners
 	in.mu.Unlock()

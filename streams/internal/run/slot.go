@@ -121,11 +121,13 @@ func (in *Instance) announceIfWarm(s *slot) {
 }
 
 // closeSlots closes the slots that match, discarding what is not committed.
-// No commit of theirs may be in flight.
 func (in *Instance) closeSlots(match func(*slot) bool) {
 	var closing []*slot
 	for _, s := range in.slots {
 		if match(s) {
+			if s.active() && in.inFlight != nil {
+				panic("streams: closing task " + s.id.String() + " with a commit in flight")
+			}
 			s.cancel()
 			closing = append(closing, s)
 		}
