@@ -4,22 +4,18 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"net/netip"
-	"strings"
 
 	"github.com/semel-stream/semel/internal/broker/config"
 	"github.com/semel-stream/semel/internal/keystore"
+	"github.com/semel-stream/semel/internal/loopback"
 )
 
-// checkExposure refuses to serve other machines without authentication. A
-// name may stand for any address, so only localhost counts as loopback.
+// checkExposure refuses to serve other machines without authentication.
 func (c *Config) checkExposure(whom, address string, authenticates bool, remedy string) error {
-	host, _, err := splitAddress(address)
-	if err != nil {
+	if _, _, err := splitAddress(address); err != nil {
 		return fmt.Errorf("cannot listen for %s: %w", whom, err)
 	}
-	ip, _ := netip.ParseAddr(host)
-	if authenticates || c.Insecure || ip.Unmap().IsLoopback() || strings.EqualFold(host, "localhost") {
+	if authenticates || c.Insecure || loopback.Is(address) {
 		return nil
 	}
 	return fmt.Errorf("anyone who can reach %s, the address for %s, would be let in; %s, or allow it with --insecure", address, whom, remedy)

@@ -5,13 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/semel-stream/semel/internal/clientconf"
+	"github.com/semel-stream/semel/internal/props"
 )
 
 // dialTimeout bounds the wait for each broker that does not answer.
@@ -20,19 +25,26 @@ const dialTimeout = 5 * time.Second
 // cluster holds the flags that say how to reach the brokers. It is the one
 // place where they become client options.
 type cluster struct {
-	brokers []string
+	brokers    []string
+	configFile string
+	flags      *pflag.FlagSet
 }
 
 // addClusterFlags gives the flags to cmd and the commands below it.
 func addClusterFlags(cmd *cobra.Command) *cluster {
-	c := new(cluster)
+	c := &cluster{flags: cmd.PersistentFlags()}
 	cmd.PersistentFlags().StringSliceVarP(&c.brokers, "brokers", "b", []string{"127.0.0.1:9092"},
 		"brokers to connect to, as `HOST:PORT,...`")
+	cmd.PersistentFlags().StringVar(&c.configFile, "command-config", "", "read TLS and SASL settings from a client.properties `FILE`")
 	return c
 }
 
 // options returns what any client of the cluster needs.
 func (c *cluster) options() ([]kgo.Opt, error) {
+	secure, err := c.loadConfig()
+	if err != nil {
+		return nil, err
+	}
 	var seeds []string
 	for _, addr := range c.brokers {
 		// Kafka's tools accept a listener's name in front: PLAINTEXT://host:9092.
@@ -55,6 +67,26 @@ func (c *cluster) options() ([]kgo.Opt, error) {
 	if err := kgo.ValidateOpts(opts...); err != nil {
 		return nil, usageError{fmt.Errorf("--brokers: %w", err)}
 	}
+	return append(opts, secure...), nil
+}
+
+// loadConfig returns the options that --command-config gives. Its brokers
+// count unless --brokers names others.
+func (c *cluster) loadConfig() ([]kgo.Opt, error) {
+	if c.configFile == "" {
+		return nil, nil
+	}
+	settings, err := props.Load(c.configFile)
+	if err != nil {
+		return nil, fmt.Errorf("--command-config: %w", err)
+	}
+	if brokers := settings["bootstrap.servers"]; brokers != "" && !c.flags.Changed("brokers") {
+		c.brokers = strings.Split(brokers, ",")
+	}
+	opts, err := clientconf.Options(settings)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.configFile, err)
+	}
 	return opts, nil
 }
 
@@ -71,10 +103,22 @@ func (c *cluster) connect(ctx context.Context, extra ...kgo.Opt) (*kgo.Client, e
 	}
 	if err := client.Ping(ctx); err != nil {
 		client.Close()
-		return nil, fmt.Errorf("no broker answers at %s: %w; start one with 'semel serve', or name another with --brokers",
-			strings.Join(c.brokers, ","), err)
+		return nil, c.explainPing(err)
 	}
 	return client, nil
+}
+
+// explainPing tells a broker that is not there from one that turns us away.
+func (c *cluster) explainPing(err error) error {
+	brokers := strings.Join(c.brokers, ",")
+	failed, ok := errors.AsType[*net.OpError](err)
+	if ok && failed.Op == "dial" || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no broker answers at %s: %w; start one with 'semel serve', or name another with --brokers", brokers, err)
+	}
+	if c.configFile == "" {
+		return fmt.Errorf("cannot talk to %s: %w; if it needs TLS or SASL, give --command-config", brokers, err)
+	}
+	return fmt.Errorf("cannot log in to %s: %w; check %s", brokers, err, c.configFile)
 }
 
 // admin is connect for a command that only sends admin requests.

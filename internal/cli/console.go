@@ -12,6 +12,7 @@ import (
 
 	"github.com/semel-stream/semel/internal/console"
 	"github.com/semel-stream/semel/internal/doctor"
+	"github.com/semel-stream/semel/internal/loopback"
 )
 
 func newConsoleCommand() *cobra.Command {
@@ -26,10 +27,14 @@ The page has no login, and shows every record that this command may read.
 	}
 	cluster := addClusterFlags(cmd)
 	address := cmd.Flags().String("http", "127.0.0.1:9645", "serve the page on `HOST:PORT`")
+	insecure := cmd.Flags().Bool("insecure", false, "allow serving the page beyond loopback")
 	options := doctor.Options{Window: doctor.DefaultWindow}
 	cmd.Flags().DurationVar(&options.OlderThan, "older-than", doctor.DefaultOlderThan, "have the doctor report transactions that have been open for this `DURATION`")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*insecure && !loopback.Is(*address) {
+			return usageError{fmt.Errorf("anyone who can reach %s would see every record, as the page has no login; give --http a loopback address, or allow it with --insecure", *address)}
+		}
 		clientOptions, err := cluster.options()
 		if err != nil {
 			return err

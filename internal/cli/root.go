@@ -27,6 +27,8 @@ func newRootCommand() *cobra.Command {
 		newConsoleCommand(),
 		newVerifyCommand(),
 		newClusterCommand(),
+		newUserCommand(),
+		newACLCommand(),
 		newVersionCommand(),
 	)
 }

@@ -18,7 +18,7 @@ func newVersionCommand() *cobra.Command {
 	cluster := addClusterFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		fmt.Fprintf(cmd.OutOrStdout(), "semel %s (%s %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		if !cmd.Flags().Changed("brokers") {
+		if !cmd.Flags().Changed("brokers") && cluster.configFile == "" {
 			return nil
 		}
 		client, err := cluster.connect(cmd.Context())
