@@ -163,8 +163,11 @@ func printVerifyReport(w io.Writer, r verify.Report, guarantee verify.Guarantee)
 			faults = append(faults, fmt.Sprint(n, " ", f))
 		}
 	}
-	fmt.Fprintf(w, "Writers: %d %s ok, %d failed, %d unknown\n", r.Writes.OK, unit, r.Writes.Failed, r.Writes.Unknown)
-	fmt.Fprintf(w, "Copiers: %d %s ok, %d failed, %d unknown\n", r.Copies.OK, unit, r.Copies.Failed, r.Copies.Unknown)
+	tally := func(who string, t verify.Tally) {
+		fmt.Fprintf(w, "%s: %d %s ok, %d failed, %d unknown; longest stall %.1fs\n", who, t.OK, unit, t.Failed, t.Unknown, t.LongestStall)
+	}
+	tally("Writers", r.Writes)
+	tally("Copiers", r.Copies)
 	fmt.Fprintf(w, "Readers: %d records\n", r.Reads)
 	fmt.Fprintf(w, "Faults:  %s\n", cmp.Or(strings.Join(faults, ", "), "none"))
 	for _, a := range r.Anomalies {

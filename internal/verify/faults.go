@@ -82,7 +82,18 @@ func (r *run) troubleNodes(ctx context.Context, admin *kgo.Client) {
 			}
 			sleep(ctx, between(rng, 200*time.Millisecond, longest))
 			mend()
+			r.awaitCopy(ctx)
 		}
+	}
+}
+
+// awaitCopy lets the group recover. A new coordinator needs a whole session
+// timeout to evict a dead member, so faults in quick succession could keep the
+// copiers idle, and untested, for good.
+func (r *run) awaitCopy(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for before := r.tally(output).OK; r.tally(output).OK == before && sleep(ctx, retryPause); {
 	}
 }
 

@@ -42,6 +42,8 @@ type Tally struct {
 	OK      int64 `json:"ok"`
 	Failed  int64 `json:"failed"`
 	Unknown int64 `json:"unknown"`
+	// LongestStall is the longest time, in seconds, in which none succeeded.
+	LongestStall float64 `json:"longest_stall_seconds"`
 }
 
 // Stats says how much a run has done.
@@ -181,11 +183,33 @@ func (r *run) work(ctx context.Context, admin *kgo.Client) Stats {
 	wg.Go(func() { r.troubleNodes(ctx, admin) })
 
 	began := time.Now()
-	for sleep(ctx, 100*time.Millisecond) && (r.Progress == nil || r.Progress(r.stats(began))) {
+	var writing, copying stallMeter
+	for sleep(ctx, 100*time.Millisecond) {
+		s := r.stats(began)
+		writing.observe(s.Elapsed, s.Writes.OK)
+		copying.observe(s.Elapsed, s.Copies.OK)
+		if r.Progress != nil && !r.Progress(s) {
+			break
+		}
 	}
 	stop()
 	wg.Wait()
-	return r.stats(began)
+	s := r.stats(began)
+	s.Writes.LongestStall, s.Copies.LongestStall = writing.longest.Seconds(), copying.longest.Seconds()
+	return s
+}
+
+// stallMeter finds the longest time in which a count stood still.
+type stallMeter struct {
+	count          int64
+	since, longest time.Duration
+}
+
+func (m *stallMeter) observe(now time.Duration, count int64) {
+	if count != m.count {
+		m.count, m.since = count, now
+	}
+	m.longest = max(m.longest, (now - m.since).Round(time.Millisecond))
 }
 
 func (r *run) stats(began time.Time) Stats {
