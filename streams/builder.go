@@ -27,6 +27,8 @@ type port struct {
 	out   int
 }
 
+func (p port) edge() graph.Edge { return graph.Edge{From: p.node, Out: p.out} }
+
 // newNode starts a node, noting the line of the user's code that asked for it.
 func newNode(op, name string) *graph.Node {
 	ours := reflect.TypeFor[Builder]().PkgPath() + "."

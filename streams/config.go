@@ -194,6 +194,7 @@ func (c *Config) plan(b *Builder) (*graph.Plan, *task.Env, error) {
 		ReuseSourceTopics:   c.Optimizations&ReuseSourceTopics != 0,
 		MergeRepartitions:   c.Optimizations&MergeRepartitions != 0,
 		SingleStoreSelfJoin: c.Optimizations&SingleStoreSelfJoin != 0,
+		OnFailure:           c.onFailure,
 	})
 	if err != nil {
 		return nil, nil, err

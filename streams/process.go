@@ -26,7 +26,7 @@ type Processor[K, V, K2, V2 any] func(t *Task, emit Emit[K2, V2]) (Handler[K, V]
 // has changed and the stores are by key. Its output counts as having new keys,
 // unless [Stream.AssumePartitioned] follows.
 func Process[K, V, K2, V2 any](s Stream[K, V], setup Processor[K, V, K2, V2], stores ...AnyStore) Stream[K2, V2] {
-	n := changing("Process", true, true)
+	n := rekeying("Process")
 	for _, store := range stores {
 		n.Uses = append(n.Uses, store.check(s.graph, n))
 	}

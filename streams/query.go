@@ -10,6 +10,7 @@ import (
 	"github.com/semel-stream/semel/streams/internal/query"
 	"github.com/semel-stream/semel/streams/internal/state"
 	"github.com/semel-stream/semel/streams/internal/task"
+	"github.com/semel-stream/semel/streams/serde"
 )
 
 // ErrNotReady is the error of a query that may succeed later: the application
@@ -44,7 +45,7 @@ type View[K, V any] struct {
 }
 
 // Partition returns a view of one partition. Get needs it when a store's keys
-// are not those that its input is partitioned by, in Java's way.
+// are not those that its input is partitioned by.
 func (v View[K, V]) Partition(partition int32) View[K, V] {
 	v.reader.only = &partition
 	return v
@@ -57,7 +58,7 @@ func (v View[K, V]) Get(key K) (value V, ok bool, err error) {
 		return value, false, err
 	}
 	var w state.Write
-	err = v.reader.read(k, func(shard *state.Shard) (err error) {
+	err = v.reader.read(k, v.store.keys.Partitioner(), func(shard *state.Shard) (err error) {
 		w, err = shard.Get(k)
 		return err
 	})
@@ -94,12 +95,12 @@ type reader struct {
 func newReader(app *App, store string) reader { return reader{source: app.source, store: store} }
 
 // read calls f with the shard that holds records with the given key.
-func (r reader) read(recordKey []byte, f func(*state.Shard) error) error {
+func (r reader) read(recordKey []byte, place serde.Partitioner, f func(*state.Shard) error) error {
 	partitions, err := r.source.Partitions(r.store)
 	if err != nil {
 		return err
 	}
-	partition := task.PartitionOf(recordKey, partitions)
+	partition := task.Place(place, recordKey, partitions)
 	if r.only != nil {
 		partition = *r.only
 	}

@@ -47,6 +47,19 @@ func with[K, V, K2, V2 any](r Record[K, V], key K2, value V2) Record[K2, V2] {
 	return Record[K2, V2]{key, value, r.Time, r.Headers}
 }
 
+// at returns r with another time.
+func (r Record[K, V]) at(ms int64) Record[K, V] {
+	r.Time = time.UnixMilli(ms)
+	return r
+}
+
+// presence returns a function that wraps a value in an Opt, which is null if
+// the value itself is.
+func presence[T any]() func(T) Opt[T] {
+	isNull := nullTest[T]()
+	return func(v T) Opt[T] { return Opt[T]{Value: v, Valid: !isNull(v)} }
+}
+
 // nullTest returns a function that reports whether a T is a null Opt.
 func nullTest[T any]() func(T) bool {
 	type nullable interface{ IsNull() bool }

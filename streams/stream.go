@@ -1,6 +1,8 @@
 package streams
 
 import (
+	"fmt"
+
 	"github.com/semel-stream/semel/streams/internal/graph"
 	"github.com/semel-stream/semel/streams/internal/task"
 	"github.com/semel-stream/semel/streams/serde"
@@ -16,6 +18,8 @@ type Stream[K, V any] struct {
 	values serde.Serde[V]
 	// rekeyed says that records may not be in their key's partition.
 	rekeyed bool
+	// assumed says that the user vouches for their partitions.
+	assumed bool
 }
 
 // From returns the records of a topic.
@@ -27,16 +31,35 @@ func From[K, V any](b *Builder, topic Topic[K, V]) Stream[K, V] {
 }
 
 // To writes each record to a topic, in the partition that Java's producer
-// would choose for its key.
+// would choose for its key, unless the key's serde has a partitioner.
 func (s Stream[K, V]) To(topic Topic[K, V]) {
 	step(topic.node(s.graph, "To"), s.port, func(t *task.Task, _ Emit[K, V]) Emit[K, V] {
 		return func(r Record[K, V]) error { return topic.send(t, topic.name, r) }
 	})
 }
 
+// Route writes each record to the topic that choose returns for it. The topic
+// must exist.
+func (s Stream[K, V]) Route(choose func(Record[K, V]) (Topic[K, V], error)) {
+	step(newNode("Route", ""), s.port, func(t *task.Task, _ Emit[K, V]) Emit[K, V] {
+		return func(r Record[K, V]) error {
+			topic, err := choose(r)
+			if err != nil {
+				return err
+			}
+			if err := graph.CheckName(topic.name); err != nil {
+				return fmt.Errorf("the topic's name %w", err)
+			}
+			return topic.send(t, topic.name, r)
+		}
+	})
+}
+
 // Filter keeps the records for which keep is true.
 func (s Stream[K, V]) Filter(keep func(K, V) (bool, error)) Stream[K, V] {
-	s.port = step(newNode("Filter", ""), s.port, func(_ *task.Task, emit Emit[K, V]) Emit[K, V] {
+	n := newNode("Filter", "")
+	n.Selects = true
+	s.port = step(n, s.port, func(_ *task.Task, emit Emit[K, V]) Emit[K, V] {
 		return func(r Record[K, V]) error {
 			if ok, err := keep(r.Key, r.Value); err != nil || !ok {
 				return err
@@ -64,6 +87,7 @@ func (s Stream[K, V]) Peek(see func(K, V) error) Stream[K, V] {
 // Split sends each record one of two ways. Split the rest again for more.
 func (s Stream[K, V]) Split(match func(K, V) (bool, error)) (matched, rest Stream[K, V]) {
 	n := newNode("Split", "")
+	n.Selects = true
 	n.Build = func(w *graph.Wiring) ([]graph.Handler, error) {
 		yes, no := output[K, V](w, 0), output[K, V](w, 1)
 		return []graph.Handler{input(w, func(r Record[K, V]) error {
@@ -89,7 +113,7 @@ func (s Stream[K, V]) Merge(others ...Stream[K, V]) Stream[K, V] {
 	inputs := []port{s.port}
 	for _, other := range others {
 		inputs = append(inputs, other.port)
-		s.rekeyed = s.rekeyed || other.rekeyed
+		s.rekeyed, s.assumed = s.rekeyed || other.rekeyed, s.assumed || other.assumed
 		s.keys, s.values = either(s.keys, other.keys), either(s.values, other.values)
 	}
 	n.Build = func(w *graph.Wiring) ([]graph.Handler, error) {

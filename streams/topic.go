@@ -94,7 +94,11 @@ func (t Topic[K, V]) send(tk *task.Task, topic string, r Record[K, V]) error {
 	if err != nil {
 		return tk.Blame(task.Producing, fmt.Errorf("encoding the value: %w", err))
 	}
-	return tk.Send(topic, task.AnyPartition, key, value, r.Time.UnixMilli(), r.Headers)
+	partition, err := tk.Choose(topic, t.keys.Partitioner(), key)
+	if err != nil {
+		return err
+	}
+	return tk.Send(topic, partition, key, value, r.Time.UnixMilli(), r.Headers)
 }
 
 // nullable returns the topic with null values allowed.

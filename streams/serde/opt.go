@@ -39,7 +39,8 @@ func Nullable[T any](s Serde[T]) Serde[Opt[T]] {
 		return Serde[Opt[T]]{}
 	}
 	return Serde[Opt[T]]{
-		nullable: true,
+		nullable:  true,
+		partition: s.partition,
 		encode: func(o Opt[T]) ([]byte, error) {
 			if !o.Valid {
 				return nil, nil

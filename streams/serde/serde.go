@@ -14,9 +14,10 @@ var errMissing = errors.New("the serde is the zero value; make one with serde.Ne
 
 // A Serde encodes and decodes values of type T. The zero Serde is unusable.
 type Serde[T any] struct {
-	encode   func(T) ([]byte, error)
-	decode   func([]byte) (T, error)
-	nullable bool
+	encode    func(T) ([]byte, error)
+	decode    func([]byte) (T, error)
+	nullable  bool
+	partition Partitioner
 }
 
 // New makes a serde from two functions, which never deal with null. They are

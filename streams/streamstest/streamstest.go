@@ -145,7 +145,10 @@ func TrySend[K, V any](d *Driver, topic streams.Topic[K, V], records ...streams.
 		if raw.Value, err = values.Encode(r.Value); err != nil {
 			return fmt.Errorf("encoding the value: %w", err)
 		}
-		raw.Partition = task.PartitionOf(raw.Key, d.partitionCount(raw.Topic))
+		partitions := d.partitionCount(raw.Topic)
+		if raw.Partition = task.Place(keys.Partitioner(), raw.Key, partitions); raw.Partition < 0 || raw.Partition >= partitions {
+			return fmt.Errorf("the key's partitioner chose partition %d of %d", raw.Partition, partitions)
+		}
 		d.append(raw)
 	}
 	return d.settle()

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/semel-stream/semel/streams/internal/state"
 	"github.com/semel-stream/semel/streams/internal/task"
 )
@@ -14,8 +16,9 @@ import (
 type Graph struct {
 	// Nodes are in the order of their creation, so inputs come first.
 	Nodes []*Node
-	// Globals are the stores that every instance loads whole.
-	Globals []*state.Spec
+	// Globals are the tables that every instance loads whole. Each has a
+	// Topic, a Load and the one store that it Owns.
+	Globals []*Node
 	// err is the first mistake. Later ones mostly follow from it.
 	err error
 }
@@ -40,7 +43,22 @@ type Node struct {
 	// must have the same number of partitions.
 	Copartition bool
 
-	ChangesKey, ChangesValue bool
+	ChangesKey bool
+	// Selects says that the step only passes some of its input on, unchanged,
+	// so it can be copied and moved.
+	Selects bool
+	// SendsOld says that a later step needs this table's old values. Derived
+	// says that it works them out from its inputs', for it has no store.
+	SendsOld, Derived bool
+	// LateInputs are the streams that the step was given, before any
+	// repartition, if it has an output for the late records of each.
+	LateInputs []Edge
+	// SelfJoin marks the join of a stream with itself. The second store that
+	// it Owns is a copy of the first, and can go.
+	SelfJoin bool
+	// Load turns a record of the topic that a table is read from into a write
+	// to its store. It reports false if there is none.
+	Load func(*kgo.Record) (state.Write, bool, error)
 
 	// Suffix ends a repartition topic's name; empty means "-repartition".
 	Suffix string
@@ -49,6 +67,9 @@ type Node struct {
 	// Implicit marks a repartition that the DSL added by itself.
 	Implicit     bool
 	KeepNullKeys bool
+	// Bypass is the Build of a repartition whose input is in place already.
+	// It is nil if the topic cannot be shared.
+	Bypass func(w *Wiring) ([]Handler, error)
 
 	// Build makes the step for one task, and returns a handler for each input.
 	Build func(w *Wiring) ([]Handler, error)
@@ -78,6 +99,23 @@ type Wiring struct {
 // IsRepartition reports whether the node passes records through a topic.
 func (n *Node) IsRepartition() bool { return n.Read != nil && n.Build != nil }
 
+// Upstream returns n and every node that feeds it. Unless across is set, it
+// stops at the topics that n's own part reads.
+func (n *Node) Upstream(across bool) []*Node {
+	found, seen := []*Node{n}, map[*Node]bool{n: true}
+	for i := 0; i < len(found); i++ {
+		if found[i].Read != nil && !across {
+			continue
+		}
+		for _, e := range found[i].Inputs {
+			if !seen[e.From] {
+				found, seen[e.From] = append(found, e.From), true
+			}
+		}
+	}
+	return found
+}
+
 // String names the step for a person.
 func (n *Node) String() string {
 	if n.Name == "" {
@@ -91,6 +129,9 @@ func (g *Graph) Add(n *Node) { g.Nodes = append(g.Nodes, n) }
 
 // Fail records a mistake at a step, for Plan to return.
 func (g *Graph) Fail(n *Node, format string, args ...any) {
+	if g == nil {
+		panic(mistake(n, "it was given a zero Stream or Table; start with streams.From"))
+	}
 	if g.err == nil {
 		g.err = mistake(n, format, args...)
 	}

@@ -58,24 +58,15 @@ func (p *Plan) topics(match func(*Node) bool) (topics []string) {
 	return slices.Compact(topics)
 }
 
-// feeders returns the nodes that read the topics which feed n within its part.
-func feeders(n *Node) (found []*Node) {
-	seen := make(map[*Node]bool)
-	var visit func(*Node)
-	visit = func(n *Node) {
-		for _, e := range n.Inputs {
-			if seen[e.From] {
-				continue
-			}
-			seen[e.From] = true
-			if e.From.Read != nil {
-				found = append(found, e.From)
-			} else {
-				visit(e.From)
+// Feeders returns the nodes that read the topics which feed n within its part.
+func (n *Node) Feeders() (found []*Node) {
+	for _, e := range n.Inputs {
+		for _, up := range e.From.Upstream(false) {
+			if up.Read != nil && !slices.Contains(found, up) {
+				found = append(found, up)
 			}
 		}
 	}
-	visit(n)
 	return found
 }
 
@@ -95,7 +86,7 @@ func (p *Plan) Resolve(existing map[string]int32) (Layout, error) {
 		if !n.Copartition {
 			continue
 		}
-		sources := feeders(n)
+		sources := n.Feeders()
 		for _, source := range sources {
 			groups.union(sources[0].Topic, source.Topic)
 			if len(sources) > 1 {
@@ -133,7 +124,7 @@ func (p *Plan) Resolve(existing map[string]int32) (Layout, error) {
 			if !n.IsRepartition() || fixed[group] != 0 {
 				continue
 			}
-			for _, source := range feeders(n) {
+			for _, source := range n.Feeders() {
 				if count := counts[groups.find(source.Topic)]; count > counts[group] {
 					counts[group], changed = count, true
 				}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,11 +10,19 @@ import (
 	"github.com/semel-stream/semel/streams/internal/task"
 )
 
+const (
+	repartitionSuffix = "-repartition"
+	changelogSuffix   = "-changelog"
+)
+
 // Options are the settings that shape a plan.
 type Options struct {
 	ApplicationID string
 	// The optimizations of topology.optimization.
 	ReuseSourceTopics, MergeRepartitions, SingleStoreSelfJoin bool
+	// OnFailure rules on a record that does not decode when a store is loaded
+	// from an input topic.
+	OnFailure func(task.Failure) (task.Action, error)
 }
 
 // A Plan is a graph cut into parts at its repartitions. It never changes.
@@ -23,6 +32,10 @@ type Plan struct {
 	Nodes   []*Node
 	Parts   []*Part
 	Globals []*state.Spec
+	// Savings are what each optimization saved, or would save.
+	Savings []Saving
+	// globalNodes match Globals.
+	globalNodes []*Node
 }
 
 // A Part is the steps that run together, as one task for each partition.
@@ -52,10 +65,11 @@ func (g *Graph) Plan(o Options) (*Plan, error) {
 	if len(g.Nodes) == 0 && len(g.Globals) == 0 {
 		return nil, errors.New("the builder has no steps; start with streams.From")
 	}
-	p := &Plan{Options: o, Globals: g.Globals}
-	if err := p.copyNodes(g); err != nil {
+	p := &Plan{Options: o, globalNodes: g.Globals}
+	if err := cmp.Or(p.copyGlobals(), p.copyNodes(g)); err != nil {
 		return nil, err
 	}
+	p.optimize()
 	if err := p.nameTopics(); err != nil {
 		return nil, err
 	}
@@ -83,8 +97,8 @@ func (p *Plan) copyNodes(g *Graph) error {
 				if err := CheckName(spec.Name); err != nil {
 					return mistake(n, "the store's name %v", err)
 				}
-				if slices.ContainsFunc(g.Globals, func(s *state.Spec) bool { return s.Name == spec.Name }) {
-					return mistake(n, "a global table is also named %q; give each store its own name", spec.Name)
+				if err := p.checkNotGlobal(n, spec); err != nil {
+					return err
 				}
 				s := stores[spec.Name]
 				if s == nil {
@@ -117,8 +131,8 @@ func (p *Plan) nameTopics() error {
 	}
 	claim := func(n *Node, name, suffix string) (string, error) {
 		topic := p.ApplicationID + "-" + name + suffix
-		if err := errors.Join(CheckName(name), CheckName(topic)); err != nil {
-			return "", mistake(n, "its internal topic's name %v", CheckName(topic))
+		if err := cmp.Or(CheckName(name), CheckName(topic)); err != nil {
+			return "", mistake(n, "its internal topic's name %v", err)
 		}
 		if other := claimed[topic]; other != nil {
 			return "", mistake(n, "its internal topic %s is also used by %s; choose another name", topic, other)
@@ -129,16 +143,13 @@ func (p *Plan) nameTopics() error {
 	var err error
 	for _, n := range p.Nodes {
 		if n.IsRepartition() {
-			if n.Suffix == "" {
-				n.Suffix = "-repartition"
-			}
-			if n.Topic, err = claim(n, n.Name, n.Suffix); err != nil {
+			if n.Topic, err = claim(n, n.Name, cmp.Or(n.Suffix, repartitionSuffix)); err != nil {
 				return err
 			}
 		}
 		for _, spec := range slices.Concat(n.Owns, n.Uses) {
 			if spec.Changelog == "" {
-				if spec.Changelog, err = claim(n, spec.Name, "-changelog"); err != nil {
+				if spec.Changelog, err = claim(n, spec.Name, changelogSuffix); err != nil {
 					return err
 				}
 			}

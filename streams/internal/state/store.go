@@ -131,8 +131,14 @@ func (s *Store) Keep() {
 }
 
 // Undo takes back the writes since the last Keep.
-func (s *Store) Undo() {
-	for i := len(s.undo) - 1; i >= 0; i-- {
+func (s *Store) Undo() { s.UndoTo(0) }
+
+// Savepoint names the present for UndoTo, until the next Keep.
+func (s *Store) Savepoint() int { return len(s.undo) }
+
+// UndoTo takes back the writes since a savepoint.
+func (s *Store) UndoTo(savepoint int) {
+	for i := len(s.undo) - 1; i >= savepoint; i-- {
 		u := s.undo[i]
 		e := u.entry
 		s.set(e, u.value, u.time, nil)
@@ -147,7 +153,8 @@ func (s *Store) Undo() {
 			s.evict(e)
 		}
 	}
-	s.Keep()
+	clear(s.undo[savepoint:])
+	s.undo = s.undo[:savepoint]
 }
 
 // Seal returns the last write to each staged key, for a commit. The commit
@@ -218,9 +225,9 @@ func (s *Store) Close() {
 	}
 }
 
-// LargestWrite returns the size of the largest write since the last Keep.
-func (s *Store) LargestWrite() (bytes int) {
-	for _, u := range s.undo {
+// LargestWrite returns the size of the largest write since a savepoint.
+func (s *Store) LargestWrite(savepoint int) (bytes int) {
+	for _, u := range s.undo[savepoint:] {
 		bytes = max(bytes, len(u.entry.key)+len(u.entry.value))
 	}
 	return bytes

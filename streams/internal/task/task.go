@@ -54,7 +54,7 @@ type Env struct {
 
 // Counts are totals for metrics. They include work that was later aborted.
 type Counts struct {
-	Skipped, DeadLettered, Dropped atomic.Int64
+	Skipped, DeadLettered, Dropped, Misplaced atomic.Int64
 }
 
 // A Task is used by one goroutine at a time.
@@ -86,6 +86,7 @@ type Task struct {
 	beforeCommit []hook
 	onClose      []func()
 	rejected     map[Origin]error
+	locals       map[any]any // see Local
 }
 
 type hook struct {

@@ -94,7 +94,6 @@ type unit struct {
 	step   string
 	// failure is the first one, which holds even if user code drops the error.
 	failure *Failure
-	outputs int // len(Task.output) at the start
 	marks   []markUndo
 	undo    []func()
 }
@@ -155,19 +154,11 @@ func (t *Task) Setup(f func() error) error {
 // attempt runs f as a unit.
 func (t *Task) attempt(record *kgo.Record, time int64, step string, f func() error) *Failure {
 	u := &t.unit
-	u.record, u.time, u.step, u.failure, u.outputs = record, time, step, nil, len(t.output)
-	if err := protect(f); err != nil {
-		_ = t.Blame(Processing, err)
-	}
-	if u.failure == nil {
-		t.checkWrites()
-	}
-	if u.failure == nil {
+	u.record, u.time, u.step, u.failure = record, time, step, nil
+	if t.try(savepoint{outputs: len(t.output)}, f) {
 		for _, s := range t.stores {
 			s.Keep()
 		}
-	} else {
-		t.undo()
 	}
 	clear(u.undo)
 	u.record, u.marks, u.undo = nil, u.marks[:0], u.undo[:0]
@@ -175,28 +166,13 @@ func (t *Task) attempt(record *kgo.Record, time int64, step string, f func() err
 }
 
 // checkWrites fails the unit if a changelog could not take what it wrote.
-func (t *Task) checkWrites() {
-	for _, s := range t.stores {
-		if size := s.LargestWrite(); size+recordFramingBytes > t.Env.MaxRecordBytes && !s.Shard.Spec.Borrowed {
+func (t *Task) checkWrites(since savepoint) {
+	for i, s := range t.stores {
+		if size := s.LargestWrite(since.store(i)); size+recordFramingBytes > t.Env.MaxRecordBytes && !s.Shard.Spec.Borrowed {
 			t.unit.step = fmt.Sprintf("store %q", s.Shard.Spec.Name)
 			_ = t.Blame(Producing, t.tooLarge(s.Shard.Spec.Changelog, size))
 		}
 	}
-}
-
-func (t *Task) undo() {
-	u := &t.unit
-	for _, s := range t.stores {
-		s.Undo()
-	}
-	for _, m := range slices.Backward(u.marks) {
-		m.mark.value = m.value
-	}
-	for _, f := range slices.Backward(u.undo) {
-		f()
-	}
-	clear(t.output[u.outputs:])
-	t.output = t.output[:u.outputs]
 }
 
 // run runs f as a unit, and applies the user's policy if it fails.
@@ -212,6 +188,9 @@ func (t *Task) resolve(record *kgo.Record, failure *Failure) error {
 	if broken, ok := errors.AsType[*state.Error](failure.Err); ok {
 		return broken
 	}
+	if ruled, ok := errors.AsType[verdict](failure.Err); ok {
+		return ruled.error
+	}
 	if t.Env.Context.Err() != nil {
 		return ErrInterrupted
 	}
@@ -219,6 +198,14 @@ func (t *Task) resolve(record *kgo.Record, failure *Failure) error {
 	var described error
 	if err := protect(func() error { action, described = t.Env.OnFailure(*failure); return nil }); err != nil {
 		return fmt.Errorf("the error handler failed on %w: %w", failure.Err, err)
+	}
+	if action != Fail && failure.Stage != Decoding {
+		for _, s := range t.stores {
+			if spec := s.Shard.Spec; spec.Borrowed && spec.Changelog == failure.Topic {
+				return fmt.Errorf("%w; and it cannot be left out: store %q is restored from that topic (reuse.ktable.source.topics), "+
+					"which would bring it back", described, spec.Name)
+			}
+		}
 	}
 	switch action {
 	case Skip:

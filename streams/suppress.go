@@ -1,0 +1,174 @@
+package streams
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/semel-stream/semel/streams/internal/graph"
+	"github.com/semel-stream/semel/streams/internal/state"
+	"github.com/semel-stream/semel/streams/internal/task"
+	"github.com/semel-stream/semel/streams/internal/timeline"
+)
+
+// Suppress passes on at most one change of a key for each span of wait. It holds
+// the first, in a store of that name, until it has seen a time that is wait
+// later, and then emits the latest. Joins see the rows as they were last
+// emitted.
+func (t Table[K, V]) Suppress(name string, wait time.Duration) Table[K, V] {
+	n := t.holdingNode("Suppress", name)
+	if err := checkDuration("wait", wait, 0); err != nil {
+		t.graph.Fail(n, "its %v", err)
+	}
+	t.needValueSerde(n)
+	n.Owns = []*state.Spec{timeline.Timed.Spec(name)}
+	keys, changes := t.keys, changeSerde(t.values)
+	// find returns the change that is held for a key, if any.
+	find := func(held *timeline.Line, key K) (slot timeline.Slot, c Opt[change[V]], err error) {
+		if slot.Key, err = keys.Encode(key); err != nil {
+			return slot, c, fmt.Errorf("encoding the key: %w", err)
+		}
+		for e, err := range held.Scan(timeline.Span(slot.Key, 0, timeline.Forever)) {
+			var r Record[K, change[V]]
+			if err == nil {
+				r, err = unhold(keys, changes, e)
+			}
+			return e.Slot, Opt[change[V]]{Value: r.Value, Valid: true}, err
+		}
+		return slot, c, nil
+	}
+
+	p := step(n, t.port, func(tk *task.Task, emit Emit[K, change[V]]) Emit[K, change[V]] {
+		held, clock := timeline.Timed.Open(tk, name), timeline.NewClock(tk, name)
+		due := held.Sweep()
+		release := func(e timeline.Entry) error {
+			return held.Release(e, func(e timeline.Entry) error {
+				r, err := unhold(keys, changes, e)
+				if err != nil {
+					return err
+				}
+				return emit(r)
+			})
+		}
+		return func(r Record[K, change[V]]) error {
+			at := r.Time.UnixMilli()
+			now, err := clock.Observe(at)
+			if err != nil {
+				return err
+			}
+			slot, first, err := find(held, r.Key)
+			if err != nil {
+				return err
+			}
+			if first.Valid {
+				r.Value.old = first.Value.old
+			} else {
+				slot.Time = at
+			}
+			value, err := changes.Encode(r.Value)
+			if err != nil {
+				return fmt.Errorf("encoding the value: %w", err)
+			}
+			e := hold(slot, value, r.Headers)
+			e.Stamp = at
+			held.Put(e)
+			return due.Take(now-wait.Milliseconds(), now, release)
+		}
+	})
+	return t.heldBack(p, func(tk *task.Task) func(K) (Opt[change[V]], error) {
+		held := timeline.Timed.Open(tk, name)
+		return func(key K) (Opt[change[V]], error) {
+			_, c, err := find(held, key)
+			return c, err
+		}
+	})
+}
+
+// MergeUpdates passes on only the last change of each key in each commit, as
+// Java's record cache does. It needs no store, but which changes remain depends
+// on timing. Joins see the rows as they were last emitted.
+func (t Table[K, V]) MergeUpdates() Table[K, V] {
+	n, keys := t.holdingNode("MergeUpdates", ""), t.keys
+	buffer := func(tk *task.Task) *mergeBuffer[K, V] { return task.Local[mergeBuffer[K, V]](tk, n) }
+	p := step(n, t.port, func(tk *task.Task, emit Emit[K, change[V]]) Emit[K, change[V]] {
+		b := buffer(tk)
+		tk.BeforeCommit(func() error { return b.flush(tk, emit) })
+		return func(r Record[K, change[V]]) error {
+			key, err := keys.Encode(r.Key)
+			if err == nil {
+				b.add(tk, string(key), r)
+			}
+			return err
+		}
+	})
+	return t.heldBack(p, func(tk *task.Task) func(K) (Opt[change[V]], error) {
+		b := buffer(tk)
+		return func(key K) (Opt[change[V]], error) {
+			k, err := keys.Encode(key)
+			r, ok := b.last[string(k)]
+			return Opt[change[V]]{Value: r.Value, Valid: ok}, err
+		}
+	})
+}
+
+// holdingNode starts a node that holds back t's changes.
+func (t Table[K, V]) holdingNode(op, name string) *graph.Node {
+	n := newNode(op, name)
+	if t.versioned {
+		t.graph.Fail(n, "it would lose versions of a versioned table; call Materialize with a plain Store first")
+	}
+	t.retract(n)
+	return n
+}
+
+// heldBack returns the table at p, which is t but for the changes that it holds.
+func (t Table[K, V]) heldBack(p port, openHeld func(*task.Task) func(K) (Opt[change[V]], error)) Table[K, V] {
+	openCurrent := t.open
+	t.port, t.open = p, func(tk *task.Task) lookup[K, V] {
+		current, held := openCurrent(tk), openHeld(tk)
+		return func(key K, asOf int64) (row[V], error) {
+			if c, err := held(key); err != nil || c.Valid {
+				return row[V]{Opt: c.Value.old}, err
+			}
+			return current(key, asOf)
+		}
+	}
+	return t
+}
+
+// A mergeBuffer is the changes of one table in one task since the last commit.
+type mergeBuffer[K, V any] struct {
+	order []string
+	last  map[string]Record[K, change[V]]
+}
+
+func (b *mergeBuffer[K, V]) add(t *task.Task, key string, r Record[K, change[V]]) {
+	if b.last == nil {
+		b.last = make(map[string]Record[K, change[V]])
+	}
+	if before, ok := b.last[key]; ok {
+		r.Value.old = before.Value.old
+		t.OnUndo(func() { b.last[key] = before })
+	} else {
+		b.order = append(b.order, key)
+		t.OnUndo(func() {
+			delete(b.last, key)
+			b.order = b.order[:len(b.order)-1]
+		})
+	}
+	b.last[key] = r
+}
+
+func (b *mergeBuffer[K, V]) flush(t *task.Task, emit Emit[K, change[V]]) error {
+	for _, key := range b.order {
+		r := b.last[key]
+		delete(b.last, key)
+		held := func() *kgo.Record { return &kgo.Record{Key: []byte(key)} }
+		if err := t.Apart(held, func() error { return emit(r) }); err != nil {
+			return err
+		}
+	}
+	b.order = nil
+	return nil
+}
