@@ -29,6 +29,7 @@ func (a *App) Metrics() prometheus.Collector {
 	count("records_skipped", "Records that failed and were skipped.", func(s *run.Status) int64 { return s.Skipped })
 	count("records_dead_lettered", "Records that failed and were dead-lettered.", func(s *run.Status) int64 { return s.DeadLettered })
 	count("records_dropped", "Records that a step left out by its rules, such as for a null key.", func(s *run.Status) int64 { return s.Dropped })
+	count("records_misplaced", "Records whose key was in the wrong partition for a table, join or aggregation.", func(s *run.Status) int64 { return s.Misplaced })
 	count("records_restored", "Changelog records applied before a task could start.", func(s *run.Status) int64 { return s.Restored })
 	count("records_followed", "Records applied to standbys, warm-ups and global tables.", func(s *run.Status) int64 { return s.Followed })
 	count("commit_failures", "Commits that failed or whose outcome was unknown.", func(s *run.Status) int64 { return s.Aborts })

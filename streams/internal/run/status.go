@@ -84,11 +84,11 @@ type Status struct {
 	State      State
 	Tasks      []TaskStatus
 
-	Processed, Skipped, DeadLettered, Dropped int64
-	Commits, Aborts, Rebalances               int64
-	CommitTime                                time.Duration
-	Restored, Followed, Rebuilds, Resets      int64
-	StagedBytes                               int64
+	Processed, Skipped, DeadLettered, Dropped, Misplaced int64
+	Commits, Aborts, Rebalances                          int64
+	CommitTime                                           time.Duration
+	Restored, Followed, Rebuilds, Resets                 int64
+	StagedBytes                                          int64
 }
 
 // TaskStatus is a snapshot of a slot.
@@ -104,7 +104,8 @@ func (in *Instance) Status() Status {
 	c, tasks := &in.counts, &in.env.Counts
 	status := Status{
 		Processed: c.processed.Load(), Skipped: tasks.Skipped.Load(), DeadLettered: tasks.DeadLettered.Load(), Dropped: tasks.Dropped.Load(),
-		Commits: c.commits.Load(), Aborts: c.aborts.Load(), CommitTime: time.Duration(c.commitNanos.Load()),
+		Misplaced: tasks.Misplaced.Load(),
+		Commits:   c.commits.Load(), Aborts: c.aborts.Load(), CommitTime: time.Duration(c.commitNanos.Load()),
 		Restored: c.restored.Load(), Followed: c.followed.Load(), Rebuilds: c.rebuilds.Load(), Resets: c.resets.Load(),
 		StagedBytes: in.barrier.pendingBytes.Load(),
 	}
