@@ -52,11 +52,15 @@ func (f *file) append(parts ...[]byte) {
 }
 
 func (f *file) write(p []byte) {
-	_ = f.store.fail(f.store.use(f, func(handle disk.File) error {
+	_ = f.change(func(handle disk.File) error {
 		_, err := handle.WriteAt(p, f.written)
 		return err
-	}))
+	})
 	f.written += int64(len(p))
+}
+
+func (f *file) change(do func(disk.File) error) error {
+	return f.store.change(func() error { return f.store.use(f, do) })
 }
 
 func (f *file) flush() {
@@ -90,7 +94,7 @@ func (f *file) sync(size int64) (first bool, err error) {
 	if before >= size {
 		return false, nil
 	}
-	if err := f.store.fail(f.store.use(f, disk.File.Sync)); err != nil {
+	if err := f.change(disk.File.Sync); err != nil {
 		return false, err
 	}
 	f.mu.Lock()

@@ -96,8 +96,8 @@ func (s *Store) Sync(files []File) error {
 		}
 	}
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
-		if err := s.fs.SyncDir(dir); err != nil {
-			return s.fail(err)
+		if err := s.change(func() error { return s.fs.SyncDir(dir) }); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -217,5 +218,24 @@ func TestAQuietLogReachesItsFile(t *testing.T) {
 		if f.FlushIfIdle(); len(f.files()) != want {
 			t.Fatalf("after %d calls the files are %q", calls+1, f.files())
 		}
+	}
+}
+
+// A snapshot closes the store on Raft's goroutine.
+func TestCloseDoesNotWaitForAStalledReader(t *testing.T) {
+	f := newFixture(t, nil)
+	f.put("k", "v")
+	f.checkpoint()
+	slice, err := f.Read(Query{AtLeastOne: true})
+	f.must(err)
+	client, socket := io.Pipe()
+	sent := make(chan error)
+	go func() { sent <- slice.Send(socket) }()
+	_, err = client.Read(make([]byte, 1))
+	f.must(err)
+	f.store.Close()
+	client.Close()
+	if err := <-sent; !errors.Is(err, io.ErrClosedPipe) || f.last().files[logFile].handle != nil {
+		t.Errorf("the read ended with %v, or its file is still open", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -32,20 +33,16 @@ type Store struct {
 	bufferedBytes atomic.Int64
 	failure       atomic.Pointer[error]
 
+	changing sync.RWMutex // shared by changes to the disk, so that Close can wait for them
+	closed   bool         // set under both locks
+
 	mu      sync.Mutex // guards what follows, and each file's handle
-	closed  bool
 	idle    list.List  // of *file, least recently used first
-	busy    int        // uses of handles
-	quiet   sync.Cond  // signals that busy is 0
 	retired []*segment // no longer part of a log, oldest first
 }
 
 // NewStore returns a store on the given data directory.
-func NewStore(fs disk.FS) *Store {
-	s := &Store{fs: fs}
-	s.quiet.L = &s.mu
-	return s
-}
+func NewStore(fs disk.FS) *Store { return &Store{fs: fs} }
 
 // Err returns the first write or sync that failed. After one, the files cannot
 // be trusted and the node must stop.
@@ -73,6 +70,16 @@ func (s *Store) use(f *file, do func(disk.File) error) error {
 	return do(handle)
 }
 
+// change runs something that alters the disk, unless the store is closed.
+func (s *Store) change(do func() error) error {
+	s.changing.RLock()
+	defer s.changing.RUnlock()
+	if s.closed {
+		return ErrClosed
+	}
+	return s.fail(do())
+}
+
 func (s *Store) acquire(f *file) (_ disk.File, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,7 +103,6 @@ func (s *Store) acquire(f *file) (_ disk.File, err error) {
 	}
 	f.exists = true
 	f.users++
-	s.busy++
 	return f.handle, nil
 }
 
@@ -106,11 +112,12 @@ func (s *Store) release(f *file) {
 	if f.users--; f.users == 0 {
 		f.idle = s.idle.PushBack(f)
 	}
-	if s.idle.Len() > maxIdleFiles {
+	s.trimIdle()
+}
+
+func (s *Store) trimIdle() {
+	for s.idle.Len() > maxIdleFiles || s.closed && s.idle.Len() > 0 {
 		s.shut(s.idle.Front().Value.(*file))
-	}
-	if s.busy--; s.busy == 0 {
-		s.quiet.Broadcast()
 	}
 }
 
@@ -123,17 +130,15 @@ func (s *Store) shut(f *file) {
 	}
 }
 
-// Close waits for reads and writes under way, and refuses all later ones.
+// Close waits for the changes under way, and refuses all later use. It does
+// not wait for reads, which go at a client's pace.
 func (s *Store) Close() {
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	for s.busy > 0 {
-		s.quiet.Wait()
-	}
-	for s.idle.Len() > 0 {
-		s.shut(s.idle.Front().Value.(*file))
-	}
+	s.trimIdle()
 }
 
 func (s *Store) retire(segments ...*segment) {
@@ -149,6 +154,13 @@ func (s *Store) Retired() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.retired)
+}
+
+// CanFreeSpace reports whether a checkpoint would let a segment be removed.
+func (s *Store) CanFreeSpace() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.retired, func(seg *segment) bool { return seg.pins.Load() == 0 })
 }
 
 // RemoveRetired removes the n segments retired first. Those still being read
@@ -172,37 +184,25 @@ func (s *Store) remove(seg *segment) error {
 	for _, f := range seg.files {
 		f.discard()
 	}
-	s.mu.Lock()
-	if s.closed {
-		s.mu.Unlock()
-		return ErrClosed
-	}
-	var names []string
-	for _, f := range seg.files {
-		s.shut(f)
-		if f.removed = true; f.exists {
-			names = append(names, f.name)
+	return s.change(func() (err error) {
+		for _, f := range seg.files {
+			s.mu.Lock()
+			s.shut(f)
+			f.removed = true
+			s.mu.Unlock()
+			if f.exists {
+				err = errors.Join(err, s.fs.Remove(f.name))
+			}
 		}
-	}
-	s.busy++ // unlinking a large file is slow, so it is done without the lock
-	s.mu.Unlock()
-
-	var err error
-	for _, name := range names {
-		err = errors.Join(err, s.fs.Remove(name))
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if seg.log.deleted.Load() {
-		// These fail until the last file in them has gone.
-		_ = s.fs.Remove(seg.log.dir)
-		_ = s.fs.Remove(path.Dir(seg.log.dir))
-	}
-	if s.busy--; s.busy == 0 {
-		s.quiet.Broadcast()
-	}
-	return s.fail(err)
+		if seg.log.deleted.Load() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			// These fail until the last file in them has gone.
+			_ = s.fs.Remove(seg.log.dir)
+			_ = s.fs.Remove(path.Dir(seg.log.dir))
+		}
+		return err
+	})
 }
 
 // Recover cuts the files back to the lengths listed, and deletes all others.

@@ -99,7 +99,7 @@ func (n *node) isCheckpointDue() bool {
 	age := n.opts.Now().Sub(n.checkpointedAt)
 	return n.backlogBytes >= n.opts.CheckpointBytes ||
 		age >= maxCheckpointAge && n.applied != n.checkpointed ||
-		age >= maxRetiredAge && n.state.Store().Retired() > 0
+		age >= maxRetiredAge && n.state.Store().CanFreeSpace()
 }
 
 // checkpointJob is a checkpoint under way. Only one may be.
