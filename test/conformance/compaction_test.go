@@ -121,6 +121,11 @@ func TestTombstoneStaysForDeleteRetention(t *testing.T) {
 		c.writeBatch(plain("a=1", "b=1", "a=null").stamped(1, 2, 3)) // the delay runs from its first cleaning
 		c.compactsTo("1:b=1 2:a=null")
 		c.staysAt("1:b=1 2:a=null")
+
+		got := c.batchAt(0)
+		s.check(got.Attributes&deleteHorizonBit != 0 && got.FirstTimestamp > ago(-23*time.Hour), "no delete horizon a day ahead: %+v", got.RecordBatch)
+		equal(s, "the tombstone's timestamp", got.FirstTimestamp+got.records[1].TimestampDelta64, 3)
+		wantFound(c.partition, uncommitted, 1, 1, 2)
 	})
 }
 
@@ -261,23 +266,37 @@ func TestMaxCompactionLagOverridesTheDirtyRatio(t *testing.T) {
 	})
 }
 
-func TestReaderReachesAnEndNotedBeforeCompaction(t *testing.T) {
+func TestReaderReachesTheEndOfALogThatEndsOnAMarker(t *testing.T) {
 	scenario(t, func(s *scene) {
 		s.eachProtocol(func(s *scene) {
-			c, p := s.compacted(forgetDeletesAtOnce), s.transactional()
+			c, p := s.compacted(forgetDeletesAtOnce, "max.compaction.lag.ms=50"), s.transactional()
 			p.commits(c.partition, "a=1")
 			p.commits(c.partition, "a=2")
 			p.aborts(c.partition, "a=3")
-			// Retention rolls no segment here, so a last marker, of another
-			// transaction, closes the ones before it.
-			s.await("the aborted record is gone", func() bool {
+			c.configure("cleanup.policy=compact")
+			s.await("the first transaction and the aborted record are gone", func() bool {
 				p.aborts(c.partition, padding+"=")
-				c.configure("cleanup.policy=compact")
-				return !strings.Contains(c.log(), "a=3")
+				return strings.HasPrefix(c.log(), "a=2") && !strings.Contains(c.log(), "a=3")
 			})
-			log := c.batches() // which fails if a reader gets stuck
-			equal(s, "the reader's position", log[len(log)-1].nextOffset(), c.end())
+
+			end := c.end()
+			log := c.batches() // which fails if the reader gets stuck
+			equal(s, "the reader's position", log[len(log)-1].nextOffset(), end)
 			c.wantVisible("a=2")
 		})
+	})
+}
+
+func TestCompactedLogSurvivesARestart(t *testing.T) {
+	scenarioOn(t, restartable, func(s *scene) {
+		c, p := s.compacted(), s.transactional()
+		p.commits(c.partition, "a=1", "b=1")
+		p.aborts(c.partition, "a=2")
+		p.commits(c.partition, "b=null")
+		const want = "0:a=1 2:COMMIT 4:ABORT 5:b=null 6:COMMIT"
+		c.compactsTo(want)
+		s.restart()
+		c.staysAt(want)
+		c.wantVisible("a=1 b=null")
 	})
 }

@@ -34,6 +34,7 @@ func TestEveryVersionInUseIsAdvertised(t *testing.T) {
 			for key, want := range spoken {
 				got, ok := advertised[key]
 				s.check(ok && got[0] <= want.oldest && got[1] >= want.newest, "%s is offered at %v, want %v", key.Name(), got, want)
+				s.check(!s.target.semel || got[1] <= want.newest, "%s is offered up to v%d, which no scenario sends", key.Name(), got[1])
 			}
 		})
 	})

@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"math"
 	"slices"
+	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -12,7 +14,30 @@ type group struct {
 	name string
 }
 
-func (s *scene) group() group { return s.groupNamed(unique("group")) }
+// homeOf returns the partition of an internal topic that holds a key's records.
+func homeOf(key string) int32 {
+	var hash int32 // as Java's String.hashCode
+	for _, unit := range utf16.Encode([]rune(key)) {
+		hash = 31*hash + int32(unit)
+	}
+	if hash == math.MinInt32 {
+		return 0
+	}
+	return max(hash, -hash) % 50
+}
+
+// quietHome is left free of the transactions that scenarios keep open, which
+// would hold back its compaction.
+const quietHome = 0
+
+func (s *scene) group() group {
+	s.Helper()
+	for {
+		if name := unique("group"); homeOf(name) != quietHome {
+			return s.groupNamed(name)
+		}
+	}
+}
 
 // groupNamed waits for the group's coordinator to have loaded, so that requests
 // sent without retries find it ready.

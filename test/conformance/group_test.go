@@ -230,6 +230,42 @@ func TestLeavingLeaderIsReplaced(t *testing.T) {
 	})
 }
 
+func TestMemberThatLeavesWhileJoiningIsAnswered(t *testing.T) {
+	scenario(t, func(s *scene) {
+		g := s.group()
+		leader, m := g.sole(), g.member()
+		finishJoin := m.startJoin()
+		g.awaitState("PreparingRebalance")
+		s.ok(m.leave())
+		s.answers(finishJoin(), kerr.UnknownMemberID)
+		leader.join()
+		g.wantMembers(leader)
+	})
+}
+
+func TestRebalanceWaitsForAMemberThatWasGivenAnID(t *testing.T) {
+	scenario(t, func(s *scene) {
+		g := s.group()
+		leader, expected := g.sole(), g.member()
+		s.answers(expected.knock(), kerr.MemberIDRequired)
+		finishJoin := leader.startJoin()
+		g.awaitState("PreparingRebalance")
+		expected.join()
+		s.ok(finishJoin())
+		equal(s, "generations", []int32{leader.generation, expected.generation}, []int32{2, 2})
+	})
+}
+
+func TestFirstRebalanceWaitsForMoreMembers(t *testing.T) {
+	scenarioOn(t, forgetful, func(s *scene) {
+		g := s.group()
+		g.outsider().commit(s.topic(), 1) // or this profile would soon forget the group
+		began := time.Now()
+		g.member().join()
+		s.check(time.Since(began) > 900*time.Millisecond, "the group formed after only %v", time.Since(began))
+	})
+}
+
 func TestEmptyGroupTakesAGeneration(t *testing.T) {
 	scenario(t, func(s *scene) {
 		g := s.group()

@@ -157,3 +157,15 @@ func TestZombieInitDuringItsSuccessorsTransaction(t *testing.T) {
 		})
 	})
 }
+
+// A client that never heard how its transaction ended starts over this way.
+func TestV2OwnerMayInitWithTheEpochOfItsLastTransaction(t *testing.T) {
+	scenario(t, func(s *scene) {
+		orders, p := s.topic(), s.transactional()
+		unsure := p.copy()
+		p.commits(orders, "a")
+		unsure.init().is(p.pid, 1)
+		unsure.commits(orders, "b")
+		orders.wantVisible("a b")
+	})
+}

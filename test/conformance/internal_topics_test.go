@@ -3,11 +3,9 @@ package conformance
 import (
 	"bytes"
 	"fmt"
-	"math"
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,14 +18,7 @@ const (
 
 // internalPartition is where a transactional id or a group has its records.
 func (s *scene) internalPartition(topic, key string) partition {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(key)) {
-		hash = 31*hash + int32(unit)
-	}
-	if hash == math.MinInt32 {
-		hash = 0
-	}
-	return partition{s, topic, s.describeTopic(topic).TopicID, max(hash, -hash) % 50}
+	return partition{s, topic, s.describeTopic(topic).TopicID, homeOf(key)}
 }
 
 // history returns the values that __transaction_state holds for the producer.
@@ -203,5 +194,50 @@ func TestConsumerOffsetsRecordsTheGroup(t *testing.T) {
 		s.ok(g.delete())
 		equal(s, "record once deleted", g.lastRecord(), nil)
 		equal(s, "offset records once deleted", g.offsetHistory(orders), "1 null")
+	})
+}
+
+func TestGrowingAnInternalTopic(t *testing.T) {
+	scenario(t, func(s *scene) {
+		for _, internal := range s.internalTopics() {
+			dryRun := growRequest(internal.topic, 51)
+			dryRun.ValidateOnly = true
+			s.answers(s.try(controller, dryRun), differs[error](s, "internal-topics-are-fixed", accepted, kerr.InvalidRequest))
+		}
+	})
+}
+
+func TestInternalTopicsAreCompactedWithNothingLost(t *testing.T) {
+	scenarioOn(t, restartable, func(s *scene) {
+		// Java gives "Aa" and "BB" one hash code, so the twins keep the segments rolling.
+		prefix, orders := unique("name"), s.topic()
+		for homeOf(prefix+"Aa") != quietHome {
+			prefix = unique("name")
+		}
+		g, p := s.groupNamed(prefix+"Aa"), s.newProducer(new(prefix+"Aa"), longTimeout).init()
+		twinGroup, twin := s.groupNamed(prefix+"BB"), s.newProducer(new(prefix+"BB"), longTimeout)
+		g.outsider().commit(orders, 1)
+		p.stage(g.outsider(), orders, 2)
+		p.commit()
+		p.stage(g.outsider(), orders, 3)
+		p.abort()
+
+		for _, internal := range s.internalTopics() {
+			internal.configure("segment.ms=500")
+			internal.configure("min.cleanable.dirty.ratio=0.0")
+		}
+		eventually(s, "offset records", func() string {
+			twinGroup.outsider().commit(orders, 1)
+			history, _, _ := strings.Cut(g.offsetHistory(orders), " ABORT")
+			return history
+		}, "staged:2 COMMIT")
+		eventually(s, "transaction records", func() int {
+			twin.init()
+			return len(p.history())
+		}, 1)
+
+		s.restart()
+		g.wantOffset(orders, 2)
+		p.wantState("CompleteAbort", 2)
 	})
 }

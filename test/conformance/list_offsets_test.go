@@ -81,10 +81,18 @@ func TestTimeInsideAnOpenTransactionIsHiddenFromReadCommitted(t *testing.T) {
 	})
 }
 
-func TestMaxTimestampNeedsListOffsetsV7(t *testing.T) {
+func TestNewerQuestionsNeedTheirVersion(t *testing.T) {
 	scenario(t, func(s *scene) {
-		orders := s.topic().in(s.at(kmsg.ListOffsets, 6))
-		s.answers(errorOf(orders.listOffset(maxTimestamp, uncommitted)), kerr.UnsupportedVersion)
+		orders := s.topic(keepForever)
+		orders.writeBatch(plain("a", "b", "c").stamped(1, 2, 3))
+		orders.trim(1)
+		for _, q := range []struct {
+			timestamp, offset int64
+			since             int16
+		}{{maxTimestamp, 2, 7}, {earliestLocal, 1, 8}, {latestTiered, -1, 9}} {
+			equal(s, "offset for "+show(q.timestamp), orders.in(s.at(kmsg.ListOffsets, q.since)).offsetAt(q.timestamp, uncommitted), q.offset)
+			s.answers(errorOf(orders.in(s.at(kmsg.ListOffsets, q.since-1)).listOffset(q.timestamp, uncommitted)), kerr.UnsupportedVersion)
+		}
 	})
 }
 

@@ -130,3 +130,13 @@ func TestOffsetsGoWithTheirTopic(t *testing.T) {
 		g.wantOffset(kept, 6)
 	})
 }
+
+// Old clients that were given no group id commit under the empty one.
+func TestEmptyGroupIDHoldsOffsets(t *testing.T) {
+	scenario(t, func(s *scene) {
+		orders, g := s.topic(), s.groupNamed("")
+		g.outsider().commit(orders, 3)
+		g.wantOffset(orders, 3)
+		equal(s, "state", g.state(), "Empty")
+	})
+}

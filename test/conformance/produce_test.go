@@ -248,3 +248,9 @@ func TestCompactedTopicNamesTheRecordsThatLackAKey(t *testing.T) {
 		balances.wantLog("")
 	})
 }
+
+func TestMinInSyncReplicasAboveTheReplicaCountStopsNoWrite(t *testing.T) {
+	scenario(t, func(s *scene) {
+		s.storedAt(s.topic("min.insync.replicas=5").produce(plain("a")), 0)
+	})
+}

@@ -16,13 +16,15 @@ const (
 
 // The timestamps that ListOffsets gives a meaning of their own.
 const (
-	latest       = -1
-	earliest     = -2
-	maxTimestamp = -3
+	latest        = -1
+	earliest      = -2
+	maxTimestamp  = -3
+	earliestLocal = -4
+	latestTiered  = -5
 )
 
 func (p partition) listOffsetsRequest(timestamp int64, level isolation) *kmsg.ListOffsetsRequest {
-	return &kmsg.ListOffsetsRequest{ReplicaID: -1, IsolationLevel: int8(level), Topics: []kmsg.ListOffsetsRequestTopic{{
+	return &kmsg.ListOffsetsRequest{ReplicaID: -1, TimeoutMillis: millis(patience), IsolationLevel: int8(level), Topics: []kmsg.ListOffsetsRequestTopic{{
 		Topic:      p.topic,
 		Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: timestamp}},
 	}}}

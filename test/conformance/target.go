@@ -54,11 +54,12 @@ var (
 	lengthy = &profile{}
 	// forgetful expires whatever can expire, and departs from other defaults.
 	forgetful = &profile{settings: map[string]string{
-		"producer.id.expiration.ms":      "3000",
-		"transactional.id.expiration.ms": "5000",
-		"offsets.retention.minutes":      "1",
-		"auto.create.topics.enable":      "false",
-		"num.partitions":                 "3",
+		"producer.id.expiration.ms":        "3000",
+		"transactional.id.expiration.ms":   "5000",
+		"offsets.retention.minutes":        "1",
+		"auto.create.topics.enable":        "false",
+		"group.initial.rebalance.delay.ms": "1000",
+		"num.partitions":                   "3",
 
 		"offsets.retention.check.interval.ms":                        "200",
 		"producer.id.expiration.check.interval.ms":                   "200",

@@ -4,17 +4,13 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/semel-stream/semel/internal/testkit"
 	"github.com/semel-stream/semel/internal/testkit/semelproc"
 )
 
@@ -40,63 +36,36 @@ func init() {
 
 // A trio is a Semel cluster of three processes.
 type trio struct {
+	*semelproc.Cluster
 	company *company
-	nodes   []*semelproc.Broker
 
 	mu   sync.Mutex // guards down
 	down map[*semelproc.Broker]bool
 }
 
 func startTrio(p *profile, company *company, cleanup func(func())) (*trio, error) {
-	c := &trio{company: company, nodes: make([]*semelproc.Broker, 3), down: map[*semelproc.Broker]bool{}}
-	var peers []string
-	for i := range c.nodes {
-		port, err := testkit.ReservePort()
-		if err != nil {
-			return nil, err
-		}
-		cleanup(port.Release)
-		peers = append(peers, fmt.Sprintf("%d=%s", i+1, port.Addr))
-	}
-	// A founding node serves only once all three are up.
-	var starting sync.WaitGroup
-	errs := make([]error, len(c.nodes))
-	for i := range c.nodes {
-		starting.Go(func() {
-			args := []string{"--node-id", strconv.Itoa(i + 1), "--peers", strings.Join(peers, ",")}
-			if c.nodes[i], errs[i] = semelproc.Start(context.Background(), semelproc.Config{Settings: p.allSettings(), Args: args}); errs[i] == nil {
-				cleanup(func() { c.nodes[i].Close() })
-			}
-		})
-	}
-	starting.Wait()
-	if err := errors.Join(errs...); err != nil {
+	nodes, err := semelproc.StartCluster(context.Background(), 3, semelproc.Config{Settings: p.allSettings()})
+	if err != nil {
 		return nil, err
 	}
-	_, err := c.awaitLeader()
+	cleanup(func() { nodes.Close() })
+	c := &trio{Cluster: nodes, company: company, down: map[*semelproc.Broker]bool{}}
+	_, err = c.awaitLeader()
 	return c, err
 }
 
 func (c *trio) logOnFailure(t *testing.T) {
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.logs())
+			t.Log(c.Log())
 		}
 	})
-}
-
-func (c *trio) logs() string {
-	var logs strings.Builder
-	for i, n := range c.nodes {
-		fmt.Fprintf(&logs, "\nnode %d:\n%s", i+1, n.Log())
-	}
-	return logs.String()
 }
 
 func (c *trio) up() []*semelproc.Broker {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *semelproc.Broker) bool { return c.down[n] })
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *semelproc.Broker) bool { return c.down[n] })
 }
 
 func (c *trio) seeds() []string { return collect(c.up(), (*semelproc.Broker).Addr) }
@@ -129,13 +98,13 @@ func (c *trio) awaitLeader() (*semelproc.Broker, error) {
 				votes[metadata.ControllerID]++
 			}
 		}
-		for i, n := range c.nodes {
+		for i, n := range c.Nodes {
 			if votes[int32(i+1)] == len(up) && slices.Contains(up, n) {
 				return n, nil
 			}
 		}
 	}
-	return nil, fmt.Errorf("the nodes agree on no leader after %v:%s", patience, c.logs())
+	return nil, fmt.Errorf("the nodes agree on no leader after %v:\n%s", patience, c.Log())
 }
 
 // restart sends the leader SIGKILL, and brings it back once it has a successor.

@@ -140,6 +140,15 @@ func TestEveryDeleteTopicsVersion(t *testing.T) {
 	})
 }
 
+func TestTopicNamedTwiceIsNotDeleted(t *testing.T) {
+	scenario(t, func(s *scene) {
+		orders := s.topic()
+		req := &kmsg.DeleteTopicsRequest{TopicNames: []string{orders.topic, orders.topic}, TimeoutMillis: millis(patience)}
+		s.answers(s.at(kmsg.DeleteTopics, 5).try(controller, req), kerr.InvalidRequest)
+		orders.write("a")
+	})
+}
+
 func TestTopicIsDescribedAndDeletedByID(t *testing.T) {
 	scenario(t, func(s *scene) {
 		orders := s.topic()

@@ -143,7 +143,9 @@ func TestOperatorAbortWithAStaleEpochIsRefused(t *testing.T) {
 		orders, old := s.topic(), s.transactional()
 		p := old.successor()
 		p.write(orders, "a")
-		s.answers(writeMarker(old, orders, false), kerr.InvalidProducerEpoch)
+		s.eachVersion(kmsg.WriteTxnMarkers, func(s *scene, _ int16) {
+			s.answers(writeMarker(old.in(s), orders, false), kerr.InvalidProducerEpoch)
+		})
 		s.answers(writeMarker(p, orders.sibling(1), false), kerr.UnknownTopicOrPartition)
 		p.commit()
 		orders.wantLog("a COMMIT")

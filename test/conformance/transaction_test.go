@@ -223,3 +223,19 @@ func TestTransactionalIDMovesBetweenProtocols(t *testing.T) {
 		orders.wantVisible("a c d")
 	})
 }
+
+func TestTransactionCarriesOnInARecreatedTopic(t *testing.T) {
+	scenario(t, func(s *scene) {
+		s.eachProtocol(func(s *scene) {
+			orders, p := s.topic(), s.transactional()
+			p.write(orders, "old")
+			orders.deleteTopic()
+			orders = orders.recreate()
+			s.storedAt(p.send(orders, 0, "new"), 0)
+			orders.wantOffsets(0, 0, 1)
+			p.abort()
+			orders.wantLog("new ABORT")
+			orders.wantVisible("")
+		})
+	})
+}

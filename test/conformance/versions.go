@@ -11,7 +11,7 @@ import (
 var spoken = map[kmsg.Key]struct{ oldest, newest int16 }{
 	kmsg.Produce:                 {3, 13},
 	kmsg.Fetch:                   {4, 17},
-	kmsg.ListOffsets:             {1, 7},
+	kmsg.ListOffsets:             {1, 10},
 	kmsg.Metadata:                {0, 13},
 	kmsg.OffsetCommit:            {2, 9},
 	kmsg.OffsetFetch:             {1, 9},
@@ -31,7 +31,7 @@ var spoken = map[kmsg.Key]struct{ oldest, newest int16 }{
 	kmsg.AddPartitionsToTxn:      {0, 3},
 	kmsg.AddOffsetsToTxn:         {0, 4},
 	kmsg.EndTxn:                  {0, 5},
-	kmsg.WriteTxnMarkers:         {1, 1},
+	kmsg.WriteTxnMarkers:         {1, 2},
 	kmsg.TxnOffsetCommit:         {0, 5},
 	kmsg.DescribeConfigs:         {1, 4},
 	kmsg.AlterConfigs:            {0, 2},
