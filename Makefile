@@ -1,7 +1,7 @@
 # docs/testing.md says what each suite proves.
 
 # Packages whose goroutines share memory.
-CONCURRENT := broker internal/broker internal/faultproxy internal/verify streams test/conformance
+CONCURRENT := broker internal/broker internal/faultproxy internal/verify sqlsink streams test/conformance
 
 # The files that the interop tag adds, and so its packages and tests. It also
 # adds Apache Kafka as a target of every conformance test.
@@ -18,7 +18,7 @@ test:
 	go test ./...
 
 race:
-	go test -race $(patsubst %,./%/...,$(wildcard $(CONCURRENT)))
+	go test -race $(TESTFLAGS) $(patsubst %,./%/...,$(wildcard $(CONCURRENT)))
 
 lint:
 	.ci/install lint
@@ -27,7 +27,7 @@ lint:
 # These tests mostly wait, so more of them run at once than there are cores.
 interop:
 	.ci/install interop
-	@go run ./internal/testkit/withkafka go test -tags interop -count=1 -parallel 6 -timeout 15m \
+	@go run ./internal/testkit/withkafka go test $(TESTFLAGS) -tags interop -count=1 -parallel 6 -timeout 15m \
 		-run '^($(INTEROP_TESTS))$$' $(INTEROP_PACKAGES)
 
 cluster: build
