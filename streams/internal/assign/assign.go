@@ -155,10 +155,11 @@ func (a *assigner) tasks(part string) []task.ID {
 }
 
 type placement struct {
-	id     task.ID
-	owner  *member // who claims it, if one member alone does
-	target *member // where balance wants it
-	runner *member // where it runs for now
+	id       task.ID
+	owner    *member // who claims it, if one member alone does
+	target   *member // where balance wants it
+	runner   *member // where it runs for now
+	standbys []*member
 	// claimed says that some member claims it.
 	claimed bool
 }
