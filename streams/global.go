@@ -20,7 +20,7 @@ type GlobalTable[K, V any] struct {
 // dead-lettered, since every instance would send it.
 func FromGlobal[K, V any](b *Builder, topic Topic[K, V], store Store[K, V]) GlobalTable[K, V] {
 	n := topic.node(&b.graph, "FromGlobal")
-	n.Owns, n.Load = []*state.Spec{store.check(&b.graph, n)}, loader(topic, store)
+	n.Owns, n.Load = []*state.Spec{store.check(&b.graph, n)}, rowDecoder(topic, store)
 	b.graph.Globals = append(b.graph.Globals, n)
 	return GlobalTable[K, V]{&b.graph, store}
 }

@@ -61,7 +61,7 @@ func FromTable[K, V any](b *Builder, topic Topic[K, V], store TableStore[K, V]) 
 	n := storeNode("FromTable", &b.graph, store)
 	// Compaction keeps no history, so a versioned store needs its own changelog.
 	if plain, ok := store.(Store[K, V]); ok {
-		n.Load = loader(topic, plain)
+		n.Load = rowDecoder(topic, plain)
 	}
 	n.Copartition = true
 	n.Build = func(w *graph.Wiring) ([]graph.Handler, error) {
@@ -92,9 +92,9 @@ func asChangelog[K, V any](t Topic[K, V]) Topic[Opt[K], Opt[V]] {
 	})
 }
 
-// loader returns a function that does to a record of the topic what a task does
+// rowDecoder returns a function that does to a record of the topic what a task does
 // on the way to store.
-func loader[K, V any](t Topic[K, V], store Store[K, V]) func(*kgo.Record) (state.Write, bool, error) {
+func rowDecoder[K, V any](t Topic[K, V], store Store[K, V]) func(*kgo.Record) (state.Write, bool, error) {
 	log, values := asChangelog(t), serde.Nullable(store.values)
 	return func(raw *kgo.Record) (w state.Write, ok bool, err error) {
 		r, err := log.decode(raw)
