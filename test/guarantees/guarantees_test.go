@@ -55,21 +55,24 @@ func testTable(t *testing.T, addr string) {
 	if heading := "| " + strings.Join(columns, " | ") + " |\n"; !strings.Contains(string(page), heading) {
 		t.Fatalf("the page has no table with the columns %s", heading)
 	}
+	words := map[string]string{"0": "never", "1": "once", "2": "**twice**"}
+	measured := make(map[string][]string)
 	var tests sync.WaitGroup
 	for name, p := range rows {
-		tests.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				row := "| " + name + " |"
-				for f := range columns {
-					row += " " + map[string]string{"0": "never", "1": "once", "2": "**twice**"}[p.credits(t, addr, fault(f))] + " |"
-				}
-				if !strings.Contains(string(page), "\n"+row+"\n") {
-					t.Errorf("the page lacks the measured row\n%s", row)
-				}
+		cells := make([]string, len(columns))
+		measured[name] = cells
+		for f, column := range columns {
+			tests.Go(func() {
+				t.Run(name+"/"+column, func(t *testing.T) { cells[f] = words[p.credits(t, addr, fault(f))] })
 			})
-		})
+		}
 	}
 	tests.Wait()
+	for name, cells := range measured {
+		if row := "\n| " + name + " | " + strings.Join(cells, " | ") + " |\n"; !strings.Contains(string(page), row) {
+			t.Errorf("the page lacks the measured row%s", row)
+		}
+	}
 }
 
 func (p pipeline) credits(t *testing.T, addr string, f fault) string {
