@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/semel-stream/semel/internal/testkit/semelproc"
@@ -282,10 +283,15 @@ func TestReplicaThatCatchesUpDuringCompactionHidesAborts(t *testing.T) {
 				behind, other := followers[0], followers[1]
 				c.kill(behind)
 
-				p.abort()
-				for range batches {
-					balances.write(padding + "=" + filler(600_000))
+				client := s.client(kgo.DefaultProduceTopic(balances.topic), kgo.ProducerBatchCompression(kgo.NoCompression()))
+				pad := func(records, bytes int) {
+					for value := []byte(filler(bytes)); records > 0; records-- {
+						s.ok(client.ProduceSync(s.context(), kgo.KeySliceRecord([]byte(padding), value)).FirstErr())
+					}
 				}
+				p.abort()
+				pad(batches, 600_000)
+				c.roles()
 				p.aborts(balances.partition, "b=aborted")
 				p.commits(balances.partition, "c=1")
 				balances.configure("cleanup.policy=compact")
@@ -294,14 +300,18 @@ func TestReplicaThatCatchesUpDuringCompactionHidesAborts(t *testing.T) {
 					return text(balances.fetch(3, uncommitted).batches[:1]) != "a=aborted"
 				})
 				s.ok(c.revive(behind))
+				s.await("it has caught up", func() bool {
+					resp := start[*kmsg.DescribeConfigsResponse](s.lineTo(behind), balances.configs().describeRequest("cleanup.policy")).await()
+					return *only(s, only(s, resp.Resources).Configs).Value == "compact"
+				})
+				equal(s, "a snapshot was sent", strings.Contains(c.Log(), "sending a snapshot"), from == "a snapshot")
 
 				// Once it alone shares the last write with the leader, it alone can follow.
-				c.roles()
 				c.kill(other)
-				leader, _ := c.roles()
-				balances.write(padding + "=")
-				equal(s, "a snapshot was sent", strings.Contains(leader.Log(), "sending a snapshot"), from == "a snapshot")
-				c.kill(leader)
+				pad(1, 1)
+				if leader, _ := c.roles(); leader != behind {
+					c.kill(leader)
+				}
 				s.ok(c.revive(other))
 				successor, _ := c.roles()
 				equal(s, "the new leader", successor.Addr(), behind.Addr())

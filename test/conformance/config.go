@@ -42,13 +42,17 @@ func (r resource) alter(op kmsg.IncrementalAlterConfigOp, configs ...string) err
 	return r.s.try(controller, r.alterRequest(op, configs...))
 }
 
+func (r resource) describeRequest(names ...string) *kmsg.DescribeConfigsRequest {
+	return &kmsg.DescribeConfigsRequest{
+		IncludeSynonyms: true,
+		Resources:       []kmsg.DescribeConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names}},
+	}
+}
+
 // describe returns the named configs or, given no names, all.
 func (r resource) describe(names ...string) kmsg.DescribeConfigsResponseResource {
 	r.s.Helper()
-	return only(r.s, ask[*kmsg.DescribeConfigsResponse](r.s, controller, &kmsg.DescribeConfigsRequest{
-		IncludeSynonyms: true,
-		Resources:       []kmsg.DescribeConfigsRequestResource{{ResourceType: r.kind, ResourceName: r.name, ConfigNames: names}},
-	}).Resources)
+	return only(r.s, ask[*kmsg.DescribeConfigsResponse](r.s, controller, r.describeRequest(names...)).Resources)
 }
 
 // values returns every config that has a value.

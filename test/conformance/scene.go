@@ -69,7 +69,9 @@ func (s *scene) part(name string, play func(*scene)) {
 // restart restarts the broker, or replaces a cluster's leader.
 func (s *scene) restart() {
 	s.Helper()
-	s.ok(s.net.cluster.restart())
+	if err := s.net.cluster.restart(); err != nil {
+		s.Fatal(err)
+	}
 	s.net.forget()
 }
 
