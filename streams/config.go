@@ -88,11 +88,12 @@ type Config struct {
 	// StateDir holds a directory for each application, which one instance
 	// locks (state.dir). The default is semel-streams in os.TempDir().
 	StateDir string
-	// MemoryBytes bounds the caches and buffers of the instance. The default
-	// is 256 MiB, and the least is 16 MiB.
+	// MemoryBytes bounds what the instance's caches and buffers add to the
+	// process. The default is 512 MiB, and the least is 64 MiB.
 	MemoryBytes int64
 	// MaxStagedBytes is how much uncommitted state and output forces a commit
-	// (statestore.uncommitted.max.bytes). The default is 1/16 of MemoryBytes.
+	// (statestore.uncommitted.max.bytes). The default is 1/64 of MemoryBytes;
+	// each byte more can take eight beyond that budget.
 	MaxStagedBytes int64
 	// StateCleanupDelay is how long the state of a task that has moved away
 	// is kept (state.cleanup.delay.ms). The default is 10 minutes.

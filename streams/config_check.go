@@ -19,7 +19,7 @@ import (
 	"github.com/semel-stream/semel/streams/internal/run"
 )
 
-const minMemoryBytes = 16 << 20
+const minMemoryBytes = 64 << 20
 
 // runtime checks the runtime's settings and fills in their defaults.
 func (c *Config) runtime() (run.Config, error) {
@@ -30,7 +30,7 @@ func (c *Config) runtime() (run.Config, error) {
 		CommitInterval:     cmp.Or(c.CommitInterval, 100*time.Millisecond),
 		TransactionTimeout: cmp.Or(c.TransactionTimeout, 10*time.Second),
 		Reset:              run.Reset(c.OffsetReset),
-		MemoryBytes:        cmp.Or(c.MemoryBytes, 256<<20),
+		MemoryBytes:        cmp.Or(c.MemoryBytes, 512<<20),
 		Dynamic:            c.DynamicMembership, StayInGroup: c.StayInGroup,
 		SessionTimeout: cmp.Or(c.SessionTimeout, 10*time.Second),
 		ProbeInterval:  cmp.Or(c.ProbingInterval, 10*time.Minute),
@@ -58,7 +58,7 @@ func (c *Config) runtime() (run.Config, error) {
 	if !r.ExactlyOnce {
 		r.CommitInterval = cmp.Or(c.CommitInterval, 30*time.Second)
 	}
-	r.MaxStagedBytes = cmp.Or(c.MaxStagedBytes, r.MemoryBytes/16)
+	r.MaxStagedBytes = cmp.Or(c.MaxStagedBytes, r.MemoryBytes/run.StagedShare)
 	r.HeartbeatInterval = cmp.Or(c.HeartbeatInterval, r.SessionTimeout/10)
 
 	var problems []error
@@ -81,9 +81,9 @@ func (c *Config) runtime() (run.Config, error) {
 	require(c.Guarantee == ExactlyOnce || c.Guarantee == AtLeastOnce, "Guarantee is %d, which is neither ExactlyOnce nor AtLeastOnce", c.Guarantee)
 	require(r.ExactlyOnce || c.TransactionTimeout == 0, "TransactionTimeout is set, but AtLeastOnce uses no transactions")
 	require(c.OffsetReset >= ResetEarliest && c.OffsetReset <= ResetNone, "OffsetReset is %d, which is none of the Reset constants", c.OffsetReset)
-	require(r.MemoryBytes >= minMemoryBytes, "MemoryBytes is %d, but must be at least 16 MiB", r.MemoryBytes)
+	require(r.MemoryBytes >= minMemoryBytes, "MemoryBytes is %d, but must be at least 64 MiB", r.MemoryBytes)
 	require(c.MaxStagedBytes >= 0, "MaxStagedBytes is negative")
-	require(c.MaxStagedBytes <= r.MemoryBytes/4, "MaxStagedBytes, %d, must be at most a quarter of MemoryBytes, %d", r.MaxStagedBytes, r.MemoryBytes)
+	require(c.MaxStagedBytes <= r.MemoryBytes/8, "MaxStagedBytes, %d, must be at most an eighth of MemoryBytes, %d", r.MaxStagedBytes, r.MemoryBytes)
 	require(c.Standbys >= 0, "Standbys is negative")
 	require(c.MaxWarmups >= 0, "MaxWarmups is negative")
 	require(c.ReplicationFactor >= -1, "ReplicationFactor is %d", c.ReplicationFactor)

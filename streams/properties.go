@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/semel-stream/semel/internal/clientconf"
 	"github.com/semel-stream/semel/internal/props"
 )
 
@@ -29,11 +30,19 @@ func LoadConfig(path string) (Config, error) {
 	names := slices.SortedFunc(maps.Keys(settings), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(a)-len(bareName(a)), len(b)-len(bareName(b))), cmp.Compare(a, b))
 	})
+	security := make(map[string]string)
 	for _, name := range names {
-		if err := l.set(name, settings[name]); err != nil {
+		if clientconf.Takes(bareName(name)) {
+			security[bareName(name)] = settings[name]
+		} else if err := l.set(name, settings[name]); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %.100s=%.100q: %w", path, name, settings[name], err))
 		}
 	}
+	options, err := clientconf.Options(security)
+	if err != nil {
+		problems = append(problems, fmt.Errorf("%s: %w", path, err))
+	}
+	l.ClientOptions = append(l.ClientOptions, options...)
 	if len(l.onError) > 0 {
 		l.OnError = l.errorHandler()
 	}
@@ -132,7 +141,7 @@ func (l *loader) set(name, value string) (err error) {
 		l.MemoryBytes, err = number[int64](value, minMemoryBytes)
 	case "statestore.uncommitted.max.bytes":
 		if value == "-1" {
-			l.warn("%s=-1 is ignored: uncommitted state is always limited, by default to 1/16 of semel.memory.bytes", name)
+			l.warn("%s=-1 is ignored: uncommitted state is always limited, by default to 1/64 of semel.memory.bytes", name)
 		} else {
 			l.MaxStagedBytes, err = number[int64](value, 1)
 		}

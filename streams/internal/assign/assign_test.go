@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -224,4 +225,12 @@ func TestAContestedTaskWaitsForBothClaims(t *testing.T) {
 			t.Errorf("got %+v", a)
 		}
 	}
+}
+
+// The same cases run each time, unless -rapid.seed asks for others.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }

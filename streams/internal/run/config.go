@@ -57,8 +57,12 @@ type Config struct {
 	OnRestore func(Progress)
 }
 
-// The shares of the memory budget. Staged bytes count about four times: one
-// set being made, one being committed, and its copies in the client and Pebble.
-func (c *Config) pebbleBytes() int64 { return c.MemoryBytes * 3 / 8 }
-func (c *Config) cacheBytes() int64  { return c.MemoryBytes / 4 }
-func (c *Config) fetchBytes() int64  { return c.MemoryBytes / 16 }
+// The shares of the memory budget add up to half of it, as Go's collector lets
+// the heap double. Staged bytes count four times: one set being made, one being
+// committed, and its copies in the client and in Pebble.
+func (c *Config) pebbleBytes() int64 { return c.MemoryBytes * 3 / 16 }
+func (c *Config) cacheBytes() int64  { return c.MemoryBytes * 5 / 32 }
+func (c *Config) fetchBytes() int64  { return c.MemoryBytes / 32 }
+
+// StagedShare is the default of MemoryBytes / MaxStagedBytes.
+const StagedShare = 64

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -53,9 +52,7 @@ func (in *Instance) internalTopics() map[string]map[string]string {
 	}
 	for _, spec := range in.stores() {
 		if !spec.Borrowed {
-			required := map[string]string{cleanupPolicy: "compact"}
-			maps.Copy(required, spec.TopicConfig)
-			add(spec.Changelog, map[string]string{}, required)
+			add(spec.Changelog, map[string]string{}, map[string]string{cleanupPolicy: "compact"})
 		}
 	}
 	return topics
@@ -198,20 +195,16 @@ func (in *Instance) checkSettings(internal, settings map[string]map[string]strin
 		wrong := func(key string) error {
 			return fmt.Errorf("internal topic %s has %s=%s, which can lose or alter its records; set it to %s", name, key, has[key], want[key])
 		}
-		for _, policy := range []string{"compact", "delete"} {
-			if strings.Contains(has[cleanupPolicy], policy) && !strings.Contains(want[cleanupPolicy], policy) {
-				return wrong(cleanupPolicy)
-			}
-		}
-		if strings.Contains(want[cleanupPolicy], "compact") && has[cleanupPolicy] == "delete" {
+		if has[cleanupPolicy] != want[cleanupPolicy] {
 			return wrong(cleanupPolicy)
 		}
 		if key := "message.timestamp.type"; has[key] != "" && has[key] != want[key] {
 			return wrong(key)
 		}
-		if strings.Contains(has[cleanupPolicy], "delete") && name != in.commitsTopic() && retentionMs(has) < retentionMs(want) {
-			in.log.Warn("an internal topic may delete records too soon", "topic", name,
-				"retention.ms", has["retention.ms"], "needed", want["retention.ms"])
+		for _, key := range []string{"retention.ms", "retention.bytes"} {
+			if want[key] == "-1" && has[key] != "-1" {
+				in.log.Warn("a repartition topic may delete records before they are read; set this to -1", "topic", name, key, has[key])
+			}
 		}
 	}
 	for _, spec := range in.stores() {
@@ -221,12 +214,6 @@ func (in *Instance) checkSettings(internal, settings map[string]map[string]strin
 		}
 	}
 	return nil
-}
-
-// retentionMs orders topics by retention.ms, with -1, for ever, as the largest.
-func retentionMs(settings map[string]string) uint64 {
-	ms, _ := strconv.ParseInt(settings["retention.ms"], 10, 64) // none counts as 0
-	return uint64(ms)
 }
 
 // A catalog is what the instance knows of its topics. It is replaced, never

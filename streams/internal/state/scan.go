@@ -25,7 +25,7 @@ func (s *Store) Scan(span Span) iter.Seq2[Write, error] {
 			}
 		}
 		defer func() {
-			s.Close()
+			closeIterator(&s.idle)
 			s.idle = it
 		}()
 

@@ -45,7 +45,11 @@ func (s *Shard) Get(key []byte) (Write, error) {
 		return Write{}, wrap(err)
 	}
 	defer closer.Close()
-	return Write{key, bytes.Clone(stored[timeBytes:]), int64(binary.BigEndian.Uint64(stored))}, nil
+	return parseStored(key, stored), nil
+}
+
+func parseStored(key, stored []byte) Write {
+	return Write{key, bytes.Clone(stored[timeBytes:]), int64(binary.BigEndian.Uint64(stored))}
 }
 
 // Scan yields copies of the entries in span, as they were when it began.
@@ -160,7 +164,6 @@ func (b *Batch) Add(s *Shard, writes []Write, partition int32, cp *Checkpoint) {
 		batch = s.db.NewBatch()
 		b.parts[s.db] = batch
 	}
-	before := cp.Latest
 	for _, w := range writes {
 		cp.Latest = max(cp.Latest, w.Time)
 		var op *pebble.DeferredBatchOp
@@ -173,11 +176,6 @@ func (b *Batch) Add(s *Shard, writes []Write, partition int32, cp *Checkpoint) {
 		}
 		copy(op.Key[copy(op.Key, s.prefix):], w.Key)
 		b.check(op.Finish())
-	}
-	if expired := s.Spec.Expired; expired != nil && cp.Latest > before {
-		if below := expired(cp.Latest); len(below) > 0 && !bytes.Equal(below, expired(before)) {
-			b.check(batch.DeleteRange(s.prefix, s.key(below), nil))
-		}
 	}
 	stored, err := binary.Append(nil, binary.BigEndian, cp)
 	b.check(err)

@@ -27,8 +27,6 @@ type Spec struct {
 	// Global says that each instance loads every partition of a borrowed
 	// changelog into one shard, which tasks only read.
 	Global bool
-	// TopicConfig overrides the settings of a new changelog topic.
-	TopicConfig map[string]string
 
 	// ToLog returns the changelog record for a write, or false for none.
 	// Nil means the write as it is.
@@ -36,11 +34,6 @@ type Spec struct {
 	// FromLog turns a changelog record into writes. Nil means the record as
 	// it is. It is called from many goroutines.
 	FromLog func(r *kgo.Record, put func(Write)) error
-	// Expired returns the key below which a shard's data can go, given the
-	// latest time ever written to it. Each change of the answer costs a range
-	// deletion, so it should move in coarse steps. Nothing is logged, and
-	// readers must ignore what has expired but is still there.
-	Expired func(latest int64) []byte
 }
 
 // PrefixEnd returns the first key after all that start with prefix, or nil if

@@ -24,8 +24,10 @@ type Store struct {
 	undo    []undo
 	// ordered holds the staged and sealed entries, from the first scan on.
 	ordered *btree.Map[string, *entry]
-	// idle is an iterator kept for the next scan, until Settle outdates it.
-	idle *pebble.Iterator
+	// Opening an iterator costs more than using it, so one is kept for the
+	// next scan and one for lookups, until Settle outdates them.
+	idle, lookup *pebble.Iterator
+	lookupKey    []byte
 
 	cachedBytes int64
 	// meter counts the bytes staged or brought into the cache.
@@ -82,7 +84,7 @@ func (s *Store) load(key []byte) (*entry, error) {
 		e.used = true
 		return e, nil
 	}
-	w, err := s.Shard.Get(key)
+	w, err := s.read(key)
 	if err != nil {
 		return nil, err
 	}
@@ -91,6 +93,21 @@ func (s *Store) load(key []byte) (*entry, error) {
 	s.cachedBytes += e.bytes()
 	*s.meter += e.bytes()
 	return e, nil
+}
+
+// read is Shard.Get for a key that is not in the cache.
+func (s *Store) read(key []byte) (w Write, err error) {
+	if s.lookup == nil {
+		// Most misses are for new keys, which a filter can rule out.
+		if s.lookup, err = s.Shard.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+			return w, wrap(err)
+		}
+	}
+	s.lookupKey = append(append(s.lookupKey[:0], s.Shard.prefix...), key...)
+	if s.lookup.SeekPrefixGE(s.lookupKey) {
+		w = parseStored(key, s.lookup.Value())
+	}
+	return w, wrap(s.lookup.Error())
 }
 
 // Put stages a write. The store keeps w.Value.
@@ -219,9 +236,14 @@ func (s *Store) evict(e *entry) {
 
 // Close releases what the store holds of the database. It stays usable.
 func (s *Store) Close() {
-	if s.idle != nil {
-		_ = s.idle.Close() // a scan has reported any error it had
-		s.idle = nil
+	closeIterator(&s.idle)
+	closeIterator(&s.lookup)
+}
+
+func closeIterator(it **pebble.Iterator) {
+	if *it != nil {
+		_ = (*it).Close() // its last use has reported any error
+		*it = nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"flag"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -173,4 +174,12 @@ func TestTheFormatOnDisk(t *testing.T) {
 	if _, err := Open(Options{Dir: dir, MemoryBytes: 1 << 20, Log: slog.New(slog.DiscardHandler)}); err == nil || !strings.Contains(err.Error(), "newer release") {
 		t.Errorf("opening a newer format gave %v", err)
 	}
+}
+
+// The same cases run each time, unless -rapid.seed asks for others.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
 }
