@@ -2,7 +2,6 @@ package access
 
 import (
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/asn1"
 	"errors"
 	"fmt"
@@ -83,6 +82,8 @@ var attributeNames = map[string]string{
 	"0.9.2342.19200300.100.1.25": "DC", "0.9.2342.19200300.100.1.1": "UID",
 }
 
+var special = regexp.MustCompile(`[,=+<>#;"\\]|^ | $`)
+
 // attributeSET is read as an ASN.1 set because of its name.
 type attributeSET []struct {
 	Type  asn1.ObjectIdentifier
@@ -106,8 +107,7 @@ func subject(c *x509.Certificate) string {
 				attributes = append(attributes, fmt.Sprintf("%s=#%x", a.Type, a.Value.FullBytes))
 				continue
 			}
-			escaped := strings.TrimPrefix(pkix.Name{CommonName: value}.String(), "CN=")
-			attributes = append(attributes, name+"="+strings.ReplaceAll(escaped, "=", `\=`))
+			attributes = append(attributes, name+"="+special.ReplaceAllString(value, `\$0`))
 		}
 		parts[len(sets)-1-i] = strings.Join(attributes, "+")
 	}

@@ -15,6 +15,9 @@ const (
 	// freeBytes is what a request or an answer may take outside the budget, so
 	// that heartbeats, commits and logins never wait for it.
 	freeBytes = 16 << 10
+	// largeBytes is far above the usual request. Those beyond it get only half
+	// of the budget, so that no number of them keeps the usual ones waiting.
+	largeBytes = 4 << 20
 	// patience is how long a request waits for memory before it is taken from
 	// others, and how long those must have held it to no purpose.
 	patience = time.Second
@@ -73,6 +76,7 @@ func (s *stopwatch) isOverdue() bool {
 type claim struct {
 	account *account
 	bytes   int64
+	large   bool
 }
 
 type waiter struct {
@@ -90,8 +94,24 @@ func (b *budget) add(c *claim, n int64) {
 	}
 }
 
+// within returns what is in use apart from the overdraft.
+func (b *budget) within() int64 {
+	if b.overdrawn != nil {
+		return b.used - b.overdrawn.bytes
+	}
+	return b.used
+}
+
+func (b *budget) limitFor(c *claim) int64 {
+	if c.large {
+		return b.limit / 2
+	}
+	return b.limit
+}
+
 func (b *budget) grant(c *claim, n int64) bool {
-	if b.used+n > b.limit {
+	c.large = c.large || c.bytes+n > largeBytes
+	if b.within()+n > b.limitFor(c) {
 		if b.overdrawn != nil && b.overdrawn != c {
 			return false
 		}
@@ -106,7 +126,7 @@ func (c *claim) takeSpare(n int64) bool {
 	b := c.account.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.used+n <= b.limit/2 && b.grant(c, n)
+	return b.within()+n <= b.limit/2 && b.grant(c, n)
 }
 
 // take waits for n more bytes.
@@ -146,15 +166,10 @@ func (c *claim) keep(n int64) error {
 	b := c.account.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used > b.limit {
+	if b.within() > b.limit {
 		b.evictStalled()
 	}
-	// One request may be larger than the budget, and must not keep out answers.
-	others := b.used - c.account.bytes
-	if o := b.overdrawn; o != nil && o.account != c.account {
-		others -= o.bytes
-	}
-	if others > 2*b.limit {
+	if b.within() > 2*b.limit {
 		return errNoRoom
 	}
 	b.add(c, n)
@@ -187,10 +202,11 @@ func (b *budget) evictStalled() {
 		return
 	}
 	b.evictedAt = time.Now()
-	excess := b.used - b.limit
+	excess, limit := b.within(), b.limit
 	for _, w := range b.waiters {
-		excess += w.more
+		excess, limit = excess+w.more, min(limit, b.limitFor(w.claim))
 	}
+	excess -= limit
 	var stalled []*account
 	for a := range b.accounts {
 		if a.evicted {

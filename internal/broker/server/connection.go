@@ -104,7 +104,7 @@ func (c *connection) next() error {
 	if err != nil {
 		return err
 	}
-	memory := &claim{account: &c.account}
+	memory := &claim{account: &c.account, large: size > largeBytes}
 	frame, err := c.readFrame(size, memory)
 	defer recycle(frame)
 	began := time.Now()
