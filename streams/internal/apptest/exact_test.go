@@ -217,7 +217,7 @@ var _ = scenario("rule 5: a value changed in place reaches neither a commit in f
 		}
 		return bag, nil
 	}).To(to)
-	in := w.start(b, func(c *streams.Config) { c.OnError = func(*streams.RecordError) streams.Action { return streams.Skip } })
+	in := w.start(b, skipErrors)
 	w.send(from.Name(), "k=a")
 	in.awaitMetric("commit_seconds", 1)
 

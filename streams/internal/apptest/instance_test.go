@@ -41,7 +41,7 @@ func eachProtocol(name string, f func(*world, option)) bool {
 // machine could otherwise cause a failure that the test did not ask for.
 func quickConfig(addr, id, dir string) streams.Config {
 	return streams.Config{
-		ApplicationID: id, Brokers: []string{addr}, StateDir: dir, MemoryBytes: 32 << 20,
+		ApplicationID: id, Brokers: []string{addr}, StateDir: dir, MemoryBytes: 64 << 20,
 		CommitInterval: 20 * time.Millisecond, HeartbeatInterval: 50 * time.Millisecond,
 		SessionTimeout: 5 * time.Minute, TransactionTimeout: 5 * time.Minute,
 	}

@@ -33,6 +33,7 @@ func scenario(name string, f func(*world)) bool {
 }
 
 func TestOnSemel(t *testing.T) {
+	t.Parallel()
 	b := brokertest.Start(t, brokertest.WithSetting("log.cleaner.backoff.ms", "100"))
 	runScenarios(t, b.Addr())
 }
@@ -97,6 +98,18 @@ func (w *world) await(what string, ok func() bool) {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s", what)
 		}
+	}
+}
+
+// awaitZero waits for as long as left keeps changing.
+func (w *world) awaitZero(what string, left func() int64) {
+	w.Helper()
+	for last := left(); last != 0; {
+		w.await(what, func() bool {
+			before := last
+			last = left()
+			return last != before
+		})
 	}
 }
 
@@ -175,9 +188,11 @@ func (w *world) committed(topic string) map[int32]int64 {
 func (w *world) awaitCommitted(topics ...string) {
 	w.Helper()
 	for _, topic := range topics {
-		w.await("all of "+topic+" is committed", func() bool {
-			ends := w.ends(topic)
-			return ends != nil && sum(w.committed(topic)) == sum(ends)
+		w.awaitZero("all of "+topic+" is committed", func() int64 {
+			if ends := w.ends(topic); ends != nil {
+				return sum(ends) - sum(w.committed(topic))
+			}
+			return -1
 		})
 	}
 }
@@ -264,9 +279,15 @@ func (w *world) begin(records ...*kgo.Record) transaction {
 	w.Helper()
 	client := w.newClient(kgo.TransactionalID(rand.Text()), kgo.TransactionTimeout(5*time.Minute), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	w.await("the producer has an id", func() bool { _, _, err := client.ProducerID(w.ctx()); return err == nil })
-	w.must(client.BeginTransaction())
-	w.must(client.ProduceSync(w.ctx(), records...).FirstErr())
-	return transaction{w, client}
+	return transaction{w, client}.begin(records...)
+}
+
+// begin starts the same producer's next transaction.
+func (t transaction) begin(records ...*kgo.Record) transaction {
+	t.w.Helper()
+	t.w.must(t.client.BeginTransaction())
+	t.w.must(t.client.ProduceSync(t.w.ctx(), records...).FirstErr())
+	return t
 }
 
 func (t transaction) commit() { t.w.must(t.client.EndTransaction(t.w.ctx(), kgo.TryCommit)) }
