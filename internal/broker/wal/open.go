@@ -57,7 +57,7 @@ func (l *Log) recover(checkpoint Position, fromPeer bool) error {
 		}
 	}
 	joined := l.join(checkpoint)
-	if !joined && !fromPeer || joined && l.state.Commit > l.Last() {
+	if !joined && (!fromPeer || l.state.Commit > checkpoint.Index) || joined && l.state.Commit > l.Last() {
 		return l.corrupt(l.active(), l.active().end, fmt.Sprintf("the log holds entries %d to %d, which do not continue the checkpoint at %d to the commit at %d",
 			l.base.Index+1, l.Last(), checkpoint.Index, l.state.Commit))
 	}
