@@ -9,16 +9,33 @@ INTEROP_FILES = $(shell grep -rlE --include='*_test.go' '^//go:build (.* )?inter
 INTEROP_PACKAGES = $(sort $(dir $(INTEROP_FILES)))
 INTEROP_TESTS = $(shell sed -nE 's/^func ((Test|Example)[[:alnum:]_]*).*/\1/p' $(INTEROP_FILES) | paste -sd '|' -)
 
-.PHONY: build test race lint interop bench cluster
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
+
+.PHONY: build dist fuzz test race lint interop bench cluster
 
 build:
 	go build -o bin/semel ./cmd/semel
+
+dist: $(PLATFORMS:%=dist-%)
+
+dist-%:
+	CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) \
+		go build -trimpath -ldflags=-s -o bin/$*/ ./cmd/semel
 
 test:
 	go test ./...
 
 race:
 	go test -race $(TESTFLAGS) $(patsubst %,./%/...,$(wildcard $(CONCURRENT)))
+
+# Each is a package under internal/broker, and its target.
+FUZZ_TARGETS ?= api:FuzzFraming api:FuzzCountElements batch:FuzzAdmit state:FuzzApply wal:FuzzOpen replica:FuzzCheckpoint
+FUZZ_TIME ?= 5m
+
+fuzz:
+	for target in $(FUZZ_TARGETS); do \
+		go test ./internal/broker/$${target%:*} -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 20x || exit; \
+	done
 
 lint:
 	.ci/install lint
