@@ -1,6 +1,6 @@
 //go:build interop
 
-package inspect
+package inspect_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package inspect
+package inspect_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/semel-stream/semel/broker/brokertest"
+	"github.com/semel-stream/semel/internal/inspect"
 )
 
 func TestScan(t *testing.T) { testScan(t, brokertest.Start(t).Addr()) }
@@ -56,7 +57,7 @@ func testScan(t *testing.T, addr string) {
 		must(t, client.EndTransaction(ctx, how))
 		end++
 		for {
-			page, err := Scan(ctx, plain, Query{Topic: topic, From: end})
+			page, err := inspect.Scan(ctx, plain, inspect.Query{Topic: topic, From: end})
 			must(t, err)
 			if page.End == end && page.Stable == stable {
 				return
@@ -82,11 +83,11 @@ func testScan(t *testing.T, addr string) {
 		"5 a3 committed 0", "6 marker committed -1", "7 marker committed -1", "8 c1 open 0", "9 a4 aborted 0",
 		"10 b2 committed 0", "11 marker aborted -1", "12 marker committed -1", "13 c2 open 1",
 	}
-	scanAll := func(q Query) (lines []string, records []Record) {
+	scanAll := func(q inspect.Query) (lines []string, records []inspect.Record) {
 		for q.Topic = topic; ; {
-			page, err := Scan(ctx, plain, q)
+			page, err := inspect.Scan(ctx, plain, q)
 			must(t, err)
-			if page.Bounds != (Bounds{0, 8, 14}) || q.MaxRecords > 0 && len(page.Records) > q.MaxRecords {
+			if page.Bounds != (inspect.Bounds{0, 8, 14}) || q.MaxRecords > 0 && len(page.Records) > q.MaxRecords {
 				t.Fatalf("got bounds %+v and %d records for %+v", page.Bounds, len(page.Records), q)
 			}
 			for _, r := range page.Records {
@@ -102,7 +103,7 @@ func testScan(t *testing.T, addr string) {
 			}
 		}
 	}
-	for _, q := range []Query{{}, {MaxRecords: 1}, {MaxRecords: 3}, {MaxBytes: 3}, {From: 2}, {From: -5}, {From: -99}, {From: 99}} {
+	for _, q := range []inspect.Query{{}, {MaxRecords: 1}, {MaxRecords: 3}, {MaxBytes: 3}, {From: 2}, {From: -5}, {From: -99}, {From: 99}} {
 		from := min(q.From, 14)
 		if from < 0 {
 			from = max(14+from, 0)
@@ -112,14 +113,14 @@ func testScan(t *testing.T, addr string) {
 		}
 	}
 
-	_, records := scanAll(Query{})
+	_, records := scanAll(inspect.Query{})
 	id, epoch, err := c.ProducerID(ctx)
 	must(t, err)
 	if r := records[13]; r.ProducerID != id || r.Epoch != epoch || records[0].ProducerID != -1 {
 		t.Errorf("got producers %d and %d/%d, want -1 and %d/%d", records[0].ProducerID, r.ProducerID, r.Epoch, id, epoch)
 	}
-	for _, q := range []Query{{Topic: topic, Partition: 1}, {Topic: topic + "-missing"}} {
-		if _, err := Scan(ctx, plain, q); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+	for _, q := range []inspect.Query{{Topic: topic, Partition: 1}, {Topic: topic + "-missing"}} {
+		if _, err := inspect.Scan(ctx, plain, q); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			t.Errorf("%+v: got %v, want %v", q, err, kerr.UnknownTopicOrPartition)
 		}
 	}
