@@ -190,12 +190,14 @@ func (c *Config) plan(b *Builder) (*graph.Plan, *task.Env, error) {
 	if err := graph.CheckName(c.DeadLetterTopic); err != nil && c.DeadLetterTopic != "" {
 		return nil, nil, fmt.Errorf("Config.DeadLetterTopic: %w", err)
 	}
+	log := cmp.Or(c.Logger, slog.Default()).With("application", c.ApplicationID)
 	plan, err := b.graph.Plan(graph.Options{
 		ApplicationID:       c.ApplicationID,
 		ReuseSourceTopics:   c.Optimizations&ReuseSourceTopics != 0,
 		MergeRepartitions:   c.Optimizations&MergeRepartitions != 0,
 		SingleStoreSelfJoin: c.Optimizations&SingleStoreSelfJoin != 0,
 		OnFailure:           c.onFailure,
+		Log:                 log,
 	})
 	if err != nil {
 		return nil, nil, err
@@ -204,7 +206,7 @@ func (c *Config) plan(b *Builder) (*graph.Plan, *task.Env, error) {
 		return nil, nil, fmt.Errorf("Config.DeadLetterTopic, %s, is also an input, so a bad record would go round for ever", c.DeadLetterTopic)
 	}
 	return plan, &task.Env{
-		Log:             cmp.Or(c.Logger, slog.Default()).With("application", c.ApplicationID),
+		Log:             log,
 		MaxIdle:         c.MaxTaskIdle,
 		MaxRecordBytes:  cmp.Or(c.MaxRecordBytes, 1<<20),
 		OnFailure:       c.onFailure,

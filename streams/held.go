@@ -48,3 +48,15 @@ func unhold[K, V any](keys serde.Serde[K], values serde.Serde[V], e timeline.Ent
 	r.Headers = task.CloneHeaders(r.Headers) // they point into the store
 	return r.at(e.Stamp), nil
 }
+
+// releaser returns a function that emits an entry which line has held.
+func releaser[K, V any](line *timeline.Line, keys serde.Serde[K], values serde.Serde[V], emit Emit[K, V]) func(timeline.Entry) error {
+	emitEntry := func(e timeline.Entry) error {
+		r, err := unhold(keys, values, e)
+		if err != nil {
+			return err
+		}
+		return emit(r)
+	}
+	return func(e timeline.Entry) error { return line.Release(e, emitEntry) }
+}

@@ -57,6 +57,9 @@ const (
 
 func joinStreams[K, L, R, V any](op string, kind joinKind, left Stream[K, L], right Stream[K, R], window JoinWindow, join func(K, Opt[L], Opt[R]) (V, error)) Stream[K, V] {
 	n := newNode(op, window.Name)
+	if err := graph.CheckName(window.Name); err != nil {
+		left.graph.Fail(n, "JoinWindow.Name %v", err)
+	}
 	if err := cmp.Or(checkDuration("Before", window.Before, 0), checkDuration("After", window.After, 0),
 		checkDuration("Grace", window.Grace, 0), checkDuration("CloseWhenIdle", window.CloseWhenIdle, 0)); err != nil {
 		left.graph.Fail(n, "the window's %v", err)
@@ -72,9 +75,6 @@ func joinStreams[K, L, R, V any](op string, kind joinKind, left Stream[K, L], ri
 		right.port, right.values = left.port, carry[R](left.values)
 	} else {
 		right = right.byKey(n, window.Name+"-right", keys)
-	}
-	if err := graph.CheckName(window.Name); err != nil {
-		left.graph.Fail(n, "JoinWindow.Name %v", err)
 	}
 	left.needSerdes(n)
 	right.needSerdes(n)
@@ -112,13 +112,7 @@ func joinInput[K, Own, Other any](w *graph.Wiring, j *streamJoin, side int, s St
 	alone := func(r Record[K, Own]) error {
 		return result(with(r, r.Key, struct{}{}), serde.Some(r.Value), Opt[Other]{})
 	}
-	own.emitAlone = func(e timeline.Entry) error {
-		r, err := unhold(s.keys, s.values, e)
-		if err != nil {
-			return err
-		}
-		return alone(r)
-	}
+	own.emitAlone = releaser(own.unmatched, s.keys, s.values, alone)
 	return input(w, func(r Record[K, Own]) error {
 		at := r.Time.UnixMilli()
 		now, err := j.clock.Observe(at)

@@ -68,7 +68,7 @@ func (j *streamJoin) match(own, other *joinSide, key []byte, at int64, visit fun
 	from := max(at-own.behindMs, other.latest.Get()-j.keepMs)
 	for e, err := range other.records.Scan(timeline.Span(key, from, at+own.aheadMs)) {
 		if err == nil && other.unmatched != nil {
-			err = other.stopWaiting(e.Key, e.Time)
+			err = other.stopWaiting(e.Slot)
 		}
 		if err == nil {
 			err = visit(e)

@@ -29,15 +29,13 @@ func (j *streamJoin) wait(side *joinSide, e timeline.Entry) {
 	}
 }
 
-// stopWaiting forgets the unmatched records of a key and time.
-func (s *joinSide) stopWaiting(key []byte, at int64) error {
-	for e, err := range s.unmatched.Scan(timeline.Span(key, at, at)) {
-		if err != nil {
-			return err
-		}
-		s.unmatched.Delete(e.Slot, at)
+// stopWaiting notes that a record has found a partner.
+func (s *joinSide) stopWaiting(slot timeline.Slot) error {
+	e, err := s.unmatched.Get(slot)
+	if e.Value != nil {
+		s.unmatched.Delete(slot, slot.Time)
 	}
-	return nil
+	return err
 }
 
 // maybeRelease is release when a record of the given side moves the clock. Java
@@ -74,8 +72,7 @@ func (j *streamJoin) release() error {
 	}
 	j.gate.Set(gate)
 	for _, l := range due {
-		side := &j.sides[l.side]
-		if err := side.unmatched.Release(l.Entry, side.emitAlone); err != nil {
+		if err := j.sides[l.side].emitAlone(l.Entry); err != nil {
 			return err
 		}
 	}
@@ -107,20 +104,26 @@ func (j *streamJoin) nextGate(due []lone) (int64, error) {
 		}
 	}
 
-	gate := task.NoTime
+	if len(heads) < len(j.sides) {
+		gate := task.NoTime
+		if len(due) > 0 {
+			gate = due[len(due)-1].Time
+		}
+		if len(heads) == 0 {
+			return gate, nil
+		}
+		last, err := j.sides[heads[0].side].waiting.Last()
+		return max(gate, last.Time), err
+	}
 	var met [2]bool
-	for len(heads) > 0 {
+	for {
 		head := heads[0]
 		if met[0] && met[1] {
 			return head.Time, nil
 		}
-		heads, gate, met[head.side] = heads[1:], head.Time, true
-		if err := pull(head.side); err != nil {
-			return 0, err
+		heads, met[head.side] = heads[1:], true
+		if err := pull(head.side); err != nil || len(heads) == 0 {
+			return head.Time, err
 		}
 	}
-	if len(due) > 0 {
-		gate = max(gate, due[len(due)-1].Time)
-	}
-	return gate, nil
 }

@@ -27,12 +27,13 @@ func (e event) String() string {
 	return fmt.Sprintf("%s %v %v %d", e.topic, e.record.Key, e.record.Value, e.record.Time.UnixMilli())
 }
 
-// readGolden returns a case's input, and what Java wrote after each record.
-func readGolden(t *testing.T, dir, name string) (events []event, outputs []string) {
+// parseEvent is the inverse of String.
+func parseEvent(t *testing.T, line string) event {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join(dir, name+".txt"))
-	if err != nil {
-		t.Fatal(err)
+	var topic, key, value string
+	var at int64
+	if _, err := fmt.Sscan(line, &topic, &key, &value, &at); err != nil {
+		t.Fatalf("input %q: %v", line, err)
 	}
 	parse := func(s string) text {
 		if s == "null" {
@@ -40,15 +41,19 @@ func readGolden(t *testing.T, dir, name string) (events []event, outputs []strin
 		}
 		return serde.Some(s)
 	}
+	return event{topic, streams.Record[text, text]{Key: parse(key), Value: parse(value), Time: ms(at)}}
+}
+
+// readGolden returns a case's input, and what Java wrote after each record.
+func readGolden(t *testing.T, dir, name string) (events []event, outputs []string) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(dir, name+".txt"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	for line := range strings.Lines(string(data)) {
 		input, output, _ := strings.Cut(line, "|")
-		var topic, key, value string
-		var at int64
-		if _, err := fmt.Sscan(input, &topic, &key, &value, &at); err != nil {
-			t.Fatalf("line %q: %v", line, err)
-		}
-		events = append(events, event{topic, streams.Record[text, text]{Key: parse(key), Value: parse(value), Time: ms(at)}})
-		outputs = append(outputs, strings.TrimSpace(output))
+		events, outputs = append(events, parseEvent(t, input)), append(outputs, strings.TrimSpace(output))
 	}
 	if strings.Join(outputs, "") == "" {
 		t.Fatalf("Java wrote nothing in case %s, so it proves nothing", name)

@@ -25,16 +25,7 @@ func (s Stream[K, V]) Reorder(name string, grace time.Duration) Stream[K, V] {
 	keys, values, nullKey := s.keys, s.values, nullTest[K]()
 	s.port = step(n, s.port, func(t *task.Task, emit Emit[K, V]) Emit[K, V] {
 		held, clock, sequence := timeline.Sequenced.Open(t, name), timeline.NewClock(t, name), t.Mark(name+"/sequence")
-		due := held.Sweep()
-		release := func(e timeline.Entry) error {
-			return held.Release(e, func(e timeline.Entry) error {
-				r, err := unhold(keys, values, e)
-				if err != nil {
-					return err
-				}
-				return emit(r)
-			})
-		}
+		due, release := held.Sweep(), releaser(held, keys, values, emit)
 		return func(r Record[K, V]) error {
 			if nullKey(r.Key) {
 				return emit(r)

@@ -53,7 +53,8 @@ func (p plainRows[V]) put(key []byte, value Opt[V], at int64) (kept, latest bool
 
 // FromTable returns the table that a topic's records make, kept in store. A
 // null value deletes its key, and a record with a null key is dropped, whether
-// or not the topic's serdes accept nulls.
+// or not the topic's serdes accept nulls. [Topic.WithTime] does not apply to a
+// deletion, which keeps the time that Kafka holds.
 func FromTable[K, V any](b *Builder, topic Topic[K, V], store TableStore[K, V]) Table[K, V] {
 	source := topic.node(&b.graph, "From")
 	source.Read = asChangelog(topic).read
@@ -77,8 +78,7 @@ func FromTable[K, V any](b *Builder, topic Topic[K, V], store TableStore[K, V]) 
 	return storedTable(attach(n, port{&b.graph, source, 0}), store)
 }
 
-// asChangelog returns the topic with nulls allowed. A record with one keeps the
-// time that Kafka holds, for there is nothing to extract another from.
+// asChangelog returns the topic with nulls allowed.
 func asChangelog[K, V any](t Topic[K, V]) Topic[Opt[K], Opt[V]] {
 	log := NewTopic(t.name, serde.Nullable(t.keys), serde.Nullable(t.values))
 	if t.time == nil {
@@ -92,8 +92,8 @@ func asChangelog[K, V any](t Topic[K, V]) Topic[Opt[K], Opt[V]] {
 	})
 }
 
-// rowDecoder returns a function that does to a record of the topic what a task does
-// on the way to store.
+// rowDecoder returns a function that does to a record of the topic what a task
+// does on the way to store.
 func rowDecoder[K, V any](t Topic[K, V], store Store[K, V]) func(*kgo.Record) (state.Write, bool, error) {
 	log, values := asChangelog(t), serde.Nullable(store.values)
 	return func(raw *kgo.Record) (w state.Write, ok bool, err error) {

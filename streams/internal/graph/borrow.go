@@ -25,9 +25,11 @@ func (p *Plan) borrow(spec *state.Spec, n *Node, topic string) {
 		if err != nil {
 			// Copying the bytes would bring back a record that was skipped (KAFKA-8037).
 			origin := task.Origin{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset}
-			if action, described := p.OnFailure(task.Failure{Origin: origin, Stage: task.Decoding, Step: n.String(), Err: err}); action == task.Fail {
+			action, described := p.OnFailure(task.Failure{Origin: origin, Stage: task.Decoding, Step: n.String(), Err: err})
+			if action == task.Fail {
 				return described
 			}
+			p.Log.Warn("left a record out of a store", "store", spec.Name, "error", described)
 		} else if ok {
 			put(w)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/semel-stream/semel/streams/internal/state"
@@ -23,6 +24,7 @@ type Options struct {
 	// OnFailure rules on a record that does not decode when a store is loaded
 	// from an input topic.
 	OnFailure func(task.Failure) (task.Action, error)
+	Log       *slog.Logger
 }
 
 // A Plan is a graph cut into parts at its repartitions. It never changes.

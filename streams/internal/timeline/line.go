@@ -104,8 +104,18 @@ func (l *Line) MarkedSweep(done *task.Mark) *Sweep {
 }
 
 // Ahead yields, in order, the slots that are still to be visited.
-func (s *Sweep) Ahead() iter.Seq2[Slot, error] {
-	index := state.Span{From: appendTime([]byte{tagIndex}, s.next), To: []byte{tagIndex + 1}}
+func (s *Sweep) Ahead() iter.Seq2[Slot, error] { return s.scan(false) }
+
+// Last returns the last slot of Ahead, if there is one.
+func (s *Sweep) Last() (Slot, error) {
+	for slot, err := range s.scan(true) {
+		return slot, err
+	}
+	return Slot{}, nil
+}
+
+func (s *Sweep) scan(reverse bool) iter.Seq2[Slot, error] {
+	index := state.Span{From: appendTime([]byte{tagIndex}, s.next), To: []byte{tagIndex + 1}, Reverse: reverse}
 	return func(yield func(Slot, error) bool) {
 		for w, err := range s.line.Store.Scan(index) {
 			if err != nil {

@@ -99,11 +99,11 @@ final class Cases {
         timeWindows("hopping", g -> g.windowedBy(HOPPING));
         timeWindows("sliding", g -> g.windowedBy(SLIDING));
         table("tumbling-count", "a", b -> a(b).groupByKey().windowedBy(TUMBLING).count());
-        table("sliding-reduce", "a", b -> a(b).groupByKey().windowedBy(SLIDING).reduce(Cases::append));
+        table("sliding-reduce", "a", b -> a(b).groupByKey().windowedBy(SLIDING).reduce(Cases::append, lasting()));
         table("session", "a", b -> a(b).groupByKey().windowedBy(SESSIONS)
                 .aggregate(() -> "", Cases::add, Cases::merge, sessions()));
         table("session-final", "a", b -> a(b).groupByKey().windowedBy(SESSIONS).emitStrategy(EmitStrategy.onWindowClose())
-                .aggregate(() -> "", Cases::add, Cases::merge));
+                .aggregate(() -> "", Cases::add, Cases::merge, sessions()));
         table("session-count", "a", b -> a(b).groupByKey().windowedBy(SESSIONS).count(sessions()));
         table("session-reduce", "a", b -> a(b).filter((k, v) -> v != null).groupByKey().windowedBy(SESSIONS)
                 .reduce(Cases::append, sessions()));
@@ -121,11 +121,9 @@ final class Cases {
     }
 
     private void timeWindows(String name, Function<KGroupedStream<String, String>, TimeWindowedKStream<String, String>> windowed) {
-        table(name, "a", b -> windowed.apply(a(b).groupByKey()).aggregate(() -> "", Cases::add));
-        // With the default retention, a jump in time expires windows before Java emits them.
+        table(name, "a", b -> windowed.apply(a(b).groupByKey()).aggregate(() -> "", Cases::add, lasting()));
         table(name + "-final", "a", b -> windowed.apply(a(b).groupByKey()).emitStrategy(EmitStrategy.onWindowClose())
-                .aggregate(() -> "", Cases::add,
-                        Materialized.<String, String, WindowStore<Bytes, byte[]>>as("windows").withRetention(ofMillis(100_000))));
+                .aggregate(() -> "", Cases::add, lasting()));
     }
 
     private void streamJoins() {
@@ -187,6 +185,11 @@ final class Cases {
 
     private static Materialized<String, String, KeyValueStore<Bytes, byte[]>> store(String name) {
         return Materialized.as(name);
+    }
+
+    /** Java's default retention loses final results at a jump in time, and now and then a sliding window. */
+    private static Materialized<String, String, WindowStore<Bytes, byte[]>> lasting() {
+        return Materialized.<String, String, WindowStore<Bytes, byte[]>>as("windows").withRetention(ofMillis(100_000));
     }
 
     /** Java's default retention hides a session 1 ms before it closes. */

@@ -1,0 +1,11 @@
+//go:build interop
+
+package main
+
+import (
+	"testing"
+
+	"github.com/semel-stream/semel/examples/internal/demotest"
+)
+
+func TestFraudOnKafka(t *testing.T) { demotest.OnKafka(t, example, output) }
