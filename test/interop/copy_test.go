@@ -71,11 +71,27 @@ func (c *cluster) wantUpperCaseCopy(records []*kgo.Record, input, output string,
 	committed := c.read(output, kgo.ReadCommitted())
 	wantExact(c.t, output, valuesOf(committed), want)
 	logRepeats(c.t, committed)
-	aborted := len(c.read(output, kgo.ReadUncommitted())) - len(committed)
-	if aborted < abortedTransactions {
-		c.t.Errorf("%s holds %d aborted records, want at least %d", output, aborted, abortedTransactions)
+	c.wantAborted(output, committed, abortedTransactions)
+}
+
+// wantAborted shows that the faults struck: besides the committed records, topic
+// holds some from at least this many producers or epochs.
+func (c *cluster) wantAborted(topic string, committed []*kgo.Record, writers int) {
+	c.t.Helper()
+	kept := map[[2]int64]bool{}
+	for _, r := range committed {
+		kept[[2]int64{int64(r.Partition), r.Offset}] = true
 	}
-	c.t.Logf("%d records committed, %d aborted", len(committed), aborted)
+	aborted := map[[2]int64]bool{}
+	for _, r := range c.read(topic, kgo.ReadUncommitted()) {
+		if !kept[[2]int64{int64(r.Partition), r.Offset}] {
+			aborted[[2]int64{r.ProducerID, int64(r.ProducerEpoch)}] = true
+		}
+	}
+	if len(aborted) < writers {
+		c.t.Errorf("%s holds aborted records from %d writers, want at least %d", topic, len(aborted), writers)
+	}
+	c.t.Logf("%s holds %d committed records, and aborted ones from %d writers", topic, len(committed), len(aborted))
 }
 
 // logRepeats says who wrote both copies of each duplicate, which tells a failed

@@ -3,8 +3,8 @@
 package interop
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,13 +30,9 @@ func TestJavaEnricherWithDefaultSettings(t *testing.T) {
 	c.afterCommit("enricher", c.crashBroker)
 	c.awaitCaughtUp(copiers, input)
 
-	console := []string{"--bootstrap-server", c.addr, "--topic", output, "--from-beginning", "--isolation-level"}
-	careful := c.start("console", java(kafkaproc.ConsoleConsumer), append(console, "read_committed")...)
-	awaitShown := func(n int) []string {
-		c.await("the console show the committed records", func() bool { return len(lines(careful.stdout.String())) >= n })
-		return sorted(lines(careful.stdout.String()))
-	}
-	awaitShown(1)
+	careful, eager := c.startConsole(output, "read_committed"), c.startConsole(output, "read_uncommitted")
+	c.awaitShown(careful, 1)
+	c.awaitShown(eager, 1)
 
 	g := c.catchCommit("enricher", output)
 	stable := c.offsets(c.admin.ListCommittedOffsets, output)
@@ -45,9 +41,8 @@ func TestJavaEnricherWithDefaultSettings(t *testing.T) {
 	if len(committed) == len(written) {
 		t.Fatal("the open transaction holds no record")
 	}
-	eager := c.run(java(kafkaproc.ConsoleConsumer), append(console, "read_uncommitted", "--max-messages", strconv.Itoa(len(written)))...)
-	wantLines(t, "read_uncommitted during the transaction", sorted(lines(eager)), sortedValues(written))
-	wantLines(t, "read_committed during the transaction", awaitShown(len(committed)), sortedValues(committed))
+	wantLines(t, "read_uncommitted during the transaction", c.awaitShown(eager, len(written)), sortedValues(written))
+	wantLines(t, "read_committed during the transaction", c.awaitShown(careful, len(committed)), sortedValues(committed))
 
 	enricher.kill()
 	g.open(faultproxy.DropRequest)
@@ -56,7 +51,19 @@ func TestJavaEnricherWithDefaultSettings(t *testing.T) {
 
 	// Had the console shown an aborted record, even late, it would be here twice.
 	all := sortedValues(c.read(output, kgo.ReadCommitted()))
-	wantLines(t, "read_committed in the end", awaitShown(len(all)), all)
+	wantLines(t, "read_committed in the end", c.awaitShown(careful, len(all)), all)
+}
+
+func (c *cluster) startConsole(topic, isolation string) *daemon {
+	return c.start("the console at "+isolation, java(kafkaproc.ConsoleConsumer),
+		"--bootstrap-server", c.addr, "--topic", topic, "--from-beginning", "--isolation-level", isolation)
+}
+
+// awaitShown waits for n lines from console and returns all it has shown, sorted.
+func (c *cluster) awaitShown(console *daemon, n int) []string {
+	c.t.Helper()
+	c.await(fmt.Sprintf("%d lines on %s", n, console.name), func() bool { return len(lines(console.stdout.String())) >= n })
+	return sorted(lines(console.stdout.String()))
 }
 
 func sorted(all []string) []string { return slices.Sorted(slices.Values(all)) }

@@ -64,16 +64,12 @@ func TestKafkaStreamsCountsExactly(t *testing.T) {
 	clicks = append(clicks, late...)
 
 	c.awaitCaughtUp(group, "clicks")
-	var counts []*kgo.Record
-	c.await("an update for every click", func() bool {
-		counts = c.read("counts", kgo.ReadCommitted())
-		return len(counts) >= len(clicks)
-	})
+	c.await("an update for every click", func() bool { return len(c.read("counts", kgo.ReadCommitted())) >= len(clicks) })
 	c.await("the repartition topic purged", func() bool {
 		starts := slices.Collect(maps.Values(c.offsets(c.admin.ListStartOffsets, repartition)))
 		return slices.Min(starts) > 0
 	})
-	counts = c.read("counts", kgo.ReadCommitted())
+	counts := c.read("counts", kgo.ReadCommitted())
 	wantCounts(t, counts, clicks)
 
 	restored := 0
@@ -83,11 +79,9 @@ func TestKafkaStreamsCountsExactly(t *testing.T) {
 	if restored == 0 {
 		t.Error("the last instance restored nothing")
 	}
-	aborted := len(c.read("counts", kgo.ReadUncommitted())) - len(counts)
-	if aborted < 2 {
-		t.Errorf("counts holds %d aborted records, want some from each killed instance", aborted)
-	}
-	t.Logf("%d updates committed, %d aborted, %d records restored", len(counts), aborted, restored)
+	t.Logf("the last instance restored %d records", restored)
+	const killedInstances = 2
+	c.wantAborted("counts", counts, killedInstances)
 }
 
 // wantCounts checks that each window counted 1, 2, 3 and so on up to its clicks.
