@@ -2,6 +2,7 @@
 //
 //	go run ./bench
 //	go run ./bench --rows all --brokers all --repeats 5
+//	go run ./bench --rows 'streams-*' --brokers kafka
 //
 // It starts every broker itself, on loopback. Kafka needs a JDK and Maven; CPU
 // and memory figures need Linux. Tables go to standard output as Markdown.
@@ -15,6 +16,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -29,6 +31,7 @@ type plan struct {
 	duration time.Duration
 	warmUp   time.Duration
 	dir      string
+	profile  string
 }
 
 func main() {
@@ -45,6 +48,9 @@ func dispatch(ctx context.Context) error {
 	if len(os.Args) > 1 && os.Args[1] == serveKfakeCommand {
 		return serveKfake(ctx, os.Args[2:])
 	}
+	if len(os.Args) > 1 && os.Args[1] == runJobCommand {
+		return runJobProcess(ctx, os.Args[2:])
+	}
 	var p plan
 	rowNames := flag.String("rows", "latency,wide,bulk", "all, or some of:"+describe(rows))
 	targetNames := flag.String("brokers", "semel,kafka,kafka-tuned,kafka-flush", "all, or some of:"+describe(targets))
@@ -52,6 +58,7 @@ func dispatch(ctx context.Context) error {
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of a sample")
 	flag.DurationVar(&p.warmUp, "warm-up", 15*time.Second, "load that each JVM gets before its first sample")
 	flag.StringVar(&p.dir, "dir", "", "directory on the disk to measure (default: the temporary directory)")
+	flag.StringVar(&p.profile, "profile", "", "directory for pprof files of Semel's streams applications, which slows them")
 	flag.Parse()
 	if flag.NArg() > 0 || p.repeats < 1 || p.duration <= 0 {
 		return errors.New("it takes only flags, and --repeats and --duration must be positive; see --help")
@@ -80,16 +87,23 @@ func describe[T labelled](all []T) string {
 	return text.String() + "\n"
 }
 
-// pick returns the items that list names, in the order of all.
+// pick returns the items that list names, in the order of all. A * in a name
+// matches any text.
 func pick[T labelled](all []T, list string) ([]T, error) {
 	if list == "all" {
 		return all, nil
 	}
 	names := strings.Split(strings.ReplaceAll(list, " ", ""), ",")
+	matches := func(name string, item T) bool {
+		ok, _ := path.Match(name, item.labelled().name) // a bad pattern matches nothing
+		return ok
+	}
 	for _, name := range names {
-		if !slices.ContainsFunc(all, func(item T) bool { return item.labelled().name == name }) {
+		if !slices.ContainsFunc(all, func(item T) bool { return matches(name, item) }) {
 			return nil, fmt.Errorf("%q is none of:%s", name, describe(all))
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !slices.Contains(names, item.labelled().name) }), nil
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return matches(name, item) })
+	}), nil
 }

@@ -18,10 +18,16 @@ func (p plan) printHeader(w io.Writer) {
 	for _, t := range p.targets {
 		fmt.Fprintf(w, "- %s: %s\n", t.name, t.about)
 	}
+	if slices.ContainsFunc(p.rows, func(r row) bool { return r.kind == applications }) {
+		fmt.Fprintf(w, "\n%s\n", enginesNote)
+	}
 }
 
 func printRow(w io.Writer, r row, results []result) {
 	columns := []string{"Broker"}
+	if r.kind == applications {
+		columns[0] = "Engine"
+	}
 	for _, m := range r.metrics {
 		columns = append(columns, m.name, "Lead")
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 )
@@ -19,6 +20,8 @@ type row struct {
 	setUp func(context.Context, server) error
 	// only, if set, says which targets can take part.
 	only func(target) bool
+	// contest takes the place of run in a row of applications.
+	contest *contest
 }
 
 func (r row) takes(t target) bool { return r.only == nil || r.only(t) }
@@ -42,7 +45,8 @@ const (
 	warmBroker rowKind = iota
 	coldBroker         // restarts the broker, so it comes before the warm-up
 	noBroker
-	ownBroker // kills the broker or leaves it changed, so it comes last
+	applications // compares stream engines, not brokers
+	ownBroker    // kills the broker or leaves it changed, so it comes last
 )
 
 type metric struct {
@@ -65,7 +69,9 @@ var (
 	bulkMetrics    = []metric{{name: "MB/s"}}
 )
 
-var rows = []row{
+var rows = slices.Concat(brokerRows, streamsRows, ownBrokerRows)
+
+var brokerRows = []row{
 	{label: label{"disk", "No broker: a synced 1 KiB write; a synced log with a copy that is synced every 64 MiB"},
 		kind: noBroker, metrics: []metric{{"sync ms", true}, {name: "MB/s"}}, run: bareDisk},
 	{label: label{"start", "From starting the process to its first commit; memory when idle after it"},
@@ -82,6 +88,9 @@ var rows = []row{
 		metrics: bulkMetrics, unit: "MB", run: bulk(false)},
 	{label: label{"read", "read_committed over 1 KiB records, 10% of them aborted"},
 		metrics: bulkMetrics, unit: "MB", run: readAborted},
+}
+
+var ownBrokerRows = []row{
 	{label: label{"failover", "Longest wait for a commit at the leader's SIGKILL; the client retries and asks for metadata every 50 ms"},
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(killLeader, eagerClient), only: threeNodes},
 	{label: label{"failover-default", "The same with franz-go's defaults: retries after 0.25 to 5 s, metadata at most every 5 s"},

@@ -93,6 +93,9 @@ type result struct {
 // measure gives the brokers turns. The order reverses each round, so that a
 // drift in the machine's speed favours none. Round 0 is discarded.
 func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, error) {
+	if r.kind == applications {
+		return p.compare(ctx, r, servers[0])
+	}
 	for _, s := range servers {
 		if r.setUp != nil {
 			if err := r.setUp(ctx, s); err != nil {

@@ -21,8 +21,7 @@ type usage struct {
 func (t *trial) meter(work func() error) (usage, error) {
 	var used usage
 	for _, b := range t.brokers {
-		const resetPeak = "5" // see proc_pid_clear_refs(5)
-		if os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", b.PID()), []byte(resetPeak), 0) != nil {
+		if !resetPeak(b.PID()) {
 			used.peakMiB = math.NaN()
 		}
 		used.brokerCPU -= cpuSeconds(b.PID())
@@ -37,6 +36,11 @@ func (t *trial) meter(work func() error) (usage, error) {
 	}
 	used.brokerCPU = math.Round(used.brokerCPU*100) / 100 // it comes in ticks; the rest is rounding
 	return used, err
+}
+
+// resetPeak reports whether it could; see proc_pid_clear_refs(5).
+func resetPeak(pid int) bool {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) == nil
 }
 
 func cpuSeconds(pid int) float64 {
