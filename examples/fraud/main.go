@@ -64,7 +64,8 @@ func steps(b *streams.Builder) {
 }
 
 func sample(s *demo.Session) {
-	noon := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	// Yesterday's: brokers refuse times far ahead, and delete old records.
+	noon := time.Now().UTC().Truncate(24 * time.Hour).Add(-12 * time.Hour)
 	pay := func(card string, cents int32, second time.Duration) {
 		demo.Send(s, payments, card, payment{cents, noon.Add(second * time.Second)})
 	}
