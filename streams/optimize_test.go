@@ -252,3 +252,21 @@ func TestAStoreThatAProcessorSharesKeepsItsChangelog(t *testing.T) {
 		t.Errorf("the internal topics are %v", got)
 	}
 }
+
+func TestOnlyRepartitionsWithTheSameBytesAreMerged(t *testing.T) {
+	quoted := serde.Nullable(serde.JSON[string]())
+	blank := serde.Nullable(serde.New(func(string) ([]byte, error) { return nil, nil }, func([]byte) (string, error) { return "", nil }))
+	for name, first := range map[string]func(textStream){
+		"keys":   func(s textStream) { streams.Count(s, streams.NewStore("n", quoted, serde.Int64())) },
+		"values": func(s textStream) { streams.Count(s.WithValueSerde(blank), countStore("n")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := start(t, func(b builder) {
+				s := rekey(from(b, "a"))
+				first(s)
+				show(streams.JoinTable(s, table(b, "b"), "join", pair))
+			}, optimized(streams.MergeRepartitions), streamstest.WithPartitions(5))
+			play(t, d, "A=b,x@2 B=c,y@2 C=d,z@2", "b A x 1", "b B y 1", "b C z 1", "a K b 2", "a K c 2", "a K d 2")
+		})
+	}
+}

@@ -67,7 +67,7 @@ func (s Stream[K, V]) through(n *graph.Node) Stream[K, V] {
 			return next(r)
 		})}, nil
 	}
-	n.Read = topic.read
+	n.Read, n.Formats = topic.read, [2]string{s.keys.String(), s.values.String()}
 	n.Build = func(w *graph.Wiring) ([]graph.Handler, error) {
 		return keyed(w, func(r Record[K, V]) error { return topic.send(w.Task, w.Node.Topic, r) })
 	}

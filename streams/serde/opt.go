@@ -39,6 +39,7 @@ func Nullable[T any](s Serde[T]) Serde[Opt[T]] {
 		return Serde[Opt[T]]{}
 	}
 	return Serde[Opt[T]]{
+		format:    "nullable " + s.format,
 		nullable:  true,
 		partition: s.partition,
 		encode: func(o Opt[T]) ([]byte, error) {

@@ -5,7 +5,11 @@
 // [ErrNull]; wrap the serde in [Nullable] where nulls are expected.
 package serde
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+)
 
 // ErrNull is the error for a null where the serde's type has no place for one.
 var ErrNull = errors.New("it is null; wrap the serde in serde.Nullable to accept nulls")
@@ -14,6 +18,7 @@ var errMissing = errors.New("the serde is the zero value; make one with serde.Ne
 
 // A Serde encodes and decodes values of type T. The zero Serde is unusable.
 type Serde[T any] struct {
+	format    string
 	encode    func(T) ([]byte, error)
 	decode    func([]byte) (T, error)
 	nullable  bool
@@ -24,8 +29,18 @@ type Serde[T any] struct {
 // called from many goroutines. Neither may return memory that it was given, or
 // that it will use again.
 func New[T any](encode func(T) ([]byte, error), decode func([]byte) (T, error)) Serde[T] {
-	return Serde[T]{encode: encode, decode: decode}
+	return named(fmt.Sprint("custom ", customFormats.Add(1)), encode, decode)
 }
+
+var customFormats atomic.Int64
+
+func named[T any](format string, encode func(T) ([]byte, error), decode func([]byte) (T, error)) Serde[T] {
+	return Serde[T]{format: format, encode: encode, decode: decode}
+}
+
+// String names the serde's format. Serdes of one type that have the same name
+// write the same bytes. Each call of [New] makes up another name.
+func (s Serde[T]) String() string { return s.format }
 
 // IsZero reports whether s lacks its functions.
 func (s Serde[T]) IsZero() bool { return s.encode == nil || s.decode == nil }

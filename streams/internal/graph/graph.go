@@ -67,6 +67,9 @@ type Node struct {
 	// Implicit marks a repartition that the DSL added by itself.
 	Implicit     bool
 	KeepNullKeys bool
+	// Formats names the serdes of a repartition's keys and values. With others,
+	// a key would have another partition, and a value might lose something.
+	Formats [2]string
 	// Bypass is the Build of a repartition whose input is in place already.
 	// It is nil if the topic cannot be shared.
 	Bypass func(w *Wiring) ([]Handler, error)

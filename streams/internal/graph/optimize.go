@@ -83,7 +83,9 @@ func (p *Plan) mergeRepartitions() Saving {
 		for path[0].From.Selects {
 			path = slices.Insert(path, 0, path[0].From.Inputs[0])
 		}
-		i := slices.IndexFunc(groups, func(group []branch) bool { return group[0].path[0] == path[0] })
+		i := slices.IndexFunc(groups, func(group []branch) bool {
+			return group[0].path[0] == path[0] && group[0].repartition.Formats == n.Formats
+		})
 		if i < 0 {
 			groups = append(groups, []branch{{n, path}})
 			continue
