@@ -146,7 +146,7 @@ func joinInput[K, Own, Other any](w *graph.Wiring, j *streamJoin, side int, s St
 		if err != nil {
 			return err
 		}
-		slot := timeline.Slot{Key: key, Time: at, Extra: timeline.Next(j.sequence)}
+		slot := own.records.NextSlot(key, at)
 		if !matched && own.unmatched != nil {
 			if at+own.aheadMs >= now {
 				j.wait(own, hold(slot, value, r.Headers))

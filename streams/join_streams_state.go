@@ -2,17 +2,15 @@ package streams
 
 import (
 	"github.com/semel-stream/semel/streams/internal/graph"
-	"github.com/semel-stream/semel/streams/internal/task"
 	"github.com/semel-stream/semel/streams/internal/timeline"
 )
 
 // A streamJoin is the state of the join of two streams in one task.
 type streamJoin struct {
-	sides    [2]joinSide // left, right
-	clock    *timeline.Clock
-	sequence *task.Mark
-	gate     *task.Mark // see maybeRelease
-	graceMs  int64
+	sides   [2]joinSide // left, right
+	clock   *timeline.Clock
+	gate    *timeline.Mark // see maybeRelease
+	graceMs int64
 	// keepMs is how far behind a side's latest record the others are kept.
 	keepMs int64
 }
@@ -23,7 +21,7 @@ type joinSide struct {
 
 	records *timeline.Line
 	expiry  *timeline.Sweep // nil if records is the other side's, which fills it
-	latest  *task.Mark
+	latest  *timeline.Mark
 
 	// unmatched holds the records that still wait for a first partner. It is
 	// nil if they have no result.
@@ -34,12 +32,12 @@ type joinSide struct {
 
 func newStreamJoin(w *graph.Wiring, window JoinWindow) *streamJoin {
 	t, before, after := w.Task, window.Before.Milliseconds(), window.After.Milliseconds()
+	left := timeline.Sequenced.Open(t, window.Name+"-left")
 	j := &streamJoin{
-		sides:    [2]joinSide{{behindMs: before, aheadMs: after}, {behindMs: after, aheadMs: before}},
-		clock:    timeline.NewClock(t, window.Name+"/join"),
-		sequence: t.Mark(window.Name + "/sequence"),
-		gate:     t.Mark(window.Name + "/gate"),
-		graceMs:  window.Grace.Milliseconds(),
+		sides:   [2]joinSide{{behindMs: before, aheadMs: after}, {behindMs: after, aheadMs: before}},
+		clock:   left.Clock(),
+		gate:    left.Mark(timeline.GateMark),
+		graceMs: window.Grace.Milliseconds(),
 	}
 	// The first is Java's limit. If Before or After is 0, it falls 1 ms short
 	// of a partner that is on time.
@@ -47,11 +45,12 @@ func newStreamJoin(w *graph.Wiring, window JoinWindow) *streamJoin {
 	for i, name := range []string{window.Name + "-left", window.Name + "-right"} {
 		side := &j.sides[i]
 		if t.Store(name) != nil {
-			side.records, side.latest = timeline.Sequenced.Open(t, name), t.Mark(name)
+			side.records = timeline.Sequenced.Open(t, name)
 			side.expiry = side.records.Sweep()
 		} else { // single.store.self.join has taken it
-			side.records, side.latest = j.sides[0].records, j.sides[0].latest
+			side.records = left
 		}
+		side.latest = side.records.Mark(timeline.LatestMark)
 		if t.Store(name+"-unmatched") != nil {
 			side.unmatched = timeline.Sequenced.Open(t, name+"-unmatched")
 			side.waiting = side.unmatched.Sweep()

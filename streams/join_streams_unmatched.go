@@ -25,7 +25,7 @@ func (l lone) compare(other lone) int {
 func (j *streamJoin) wait(side *joinSide, e timeline.Entry) {
 	side.unmatched.Put(e)
 	if gate := j.gate.Get(); gate == task.NoTime || e.Time < gate {
-		j.gate.Set(e.Time)
+		j.gate.Set(e.Time, e.Time)
 	}
 }
 
@@ -70,7 +70,7 @@ func (j *streamJoin) release() error {
 	if err != nil {
 		return err
 	}
-	j.gate.Set(gate)
+	j.gate.Set(gate, now)
 	for _, l := range due {
 		if err := j.sides[l.side].emitAlone(l.Entry); err != nil {
 			return err

@@ -24,8 +24,8 @@ func (s Stream[K, V]) Reorder(name string, grace time.Duration) Stream[K, V] {
 	s.needSerdes(n)
 	keys, values, nullKey := s.keys, s.values, nullTest[K]()
 	s.port = step(n, s.port, func(t *task.Task, emit Emit[K, V]) Emit[K, V] {
-		held, clock, sequence := timeline.Sequenced.Open(t, name), timeline.NewClock(t, name), t.Mark(name+"/sequence")
-		due, release := held.Sweep(), releaser(held, keys, values, emit)
+		held := timeline.Sequenced.Open(t, name)
+		clock, due, release := held.Clock(), held.Sweep(), releaser(held, keys, values, emit)
 		return func(r Record[K, V]) error {
 			if nullKey(r.Key) {
 				return emit(r)
@@ -42,7 +42,7 @@ func (s Stream[K, V]) Reorder(name string, grace time.Duration) Stream[K, V] {
 			if err != nil {
 				return err
 			}
-			held.Put(hold(timeline.Slot{Key: key, Time: at, Extra: timeline.Next(sequence)}, value, r.Headers))
+			held.Put(hold(held.NextSlot(key, at), value, r.Headers))
 			return due.Take(now-grace.Milliseconds(), now, release)
 		}
 	})

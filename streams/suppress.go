@@ -38,8 +38,8 @@ func (t Table[K, V]) Suppress(name string, wait time.Duration) Table[K, V] {
 	}
 
 	p := step(n, t.port, func(tk *task.Task, emit Emit[K, change[V]]) Emit[K, change[V]] {
-		held, clock := timeline.Timed.Open(tk, name), timeline.NewClock(tk, name)
-		due, release := held.Sweep(), releaser(held, keys, changes, emit)
+		held := timeline.Timed.Open(tk, name)
+		clock, due, release := held.Clock(), held.Sweep(), releaser(held, keys, changes, emit)
 		return func(r Record[K, change[V]]) error {
 			at := r.Time.UnixMilli()
 			now, err := clock.Observe(at)

@@ -110,7 +110,7 @@ func newWindower[K, A any](w *graph.Wiring, store WindowStore[K, A], merge func(
 		emit: output[Windowed[K], change[A]](w, 0), emitFinal: output[Windowed[K], A](w, finalOutput),
 	}
 	if len(w.Outputs[finalOutput]) > 0 {
-		a.finals = a.line.MarkedSweep(w.Task.Mark(store.Name() + "/final"))
+		a.finals = a.line.MarkedSweep()
 	}
 	if a.idle > 0 {
 		a.clock.RunWhenIdle(a.idle, a.size+a.grace+1, a.close)

@@ -65,7 +65,7 @@ func (s WindowStore[K, V]) rows(t *task.Task) *windowRows[V] {
 	if s.windows.kind == sliding {
 		keepMs = max(keepMs, 2*s.windows.size) // new windows start from closed ones
 	}
-	return &windowRows[V]{s.windows, line, state.NewTyped(line.Store, s.store.values), timeline.NewClock(t, s.Name()), line.Sweep(), keepMs}
+	return &windowRows[V]{s.windows, line, state.NewTyped(line.Store, s.store.values), line.Clock(), line.Sweep(), keepMs}
 }
 
 func (w *windowRows[V]) isOpen(win window) bool {

@@ -217,13 +217,14 @@ func TestStoresThatKeepTimeForgetOldInput(t *testing.T) {
 		for _, topic := range d.App().Describe().InternalTopics() {
 			live := make(map[string]bool)
 			for _, r := range streamstest.Read(d, nullableTopic(topic)) {
-				if live[r.Key.Value] = true; !r.Value.Valid || r.Key.Value[0] == 'Z' {
+				isMark := len(r.Key.Value) < 8 // such as the clock
+				if live[r.Key.Value] = true; isMark || !r.Value.Valid || r.Key.Value[0] == 'Z' {
 					delete(live, r.Key.Value)
 				}
 			}
 			limit := 0
 			if topic == "test-a-changelog" || topic == "test-b-changelog" {
-				limit = 3 // a table keeps the last row of each key
+				limit = 3 // a versioned table keeps the last row of each key
 			}
 			if len(live) > limit {
 				t.Errorf("in case %s, topic %s still holds %d old entries", name, topic, len(live))

@@ -21,7 +21,7 @@ func CheckTime(at int64) error {
 // A Clock is the largest time that a step has seen. It survives restarts.
 type Clock struct {
 	task *task.Task
-	mark *task.Mark
+	mark *Mark
 	// quietSince is when the last record came, and base what the clock then
 	// showed. They are kept only if runsIdle is set.
 	runsIdle   bool
@@ -29,8 +29,8 @@ type Clock struct {
 	base       int64
 }
 
-// NewClock returns the task's clock of that name.
-func NewClock(t *task.Task, name string) *Clock { return &Clock{task: t, mark: t.Mark(name)} }
+// Clock returns the clock that is kept with the line.
+func (l *Line) Clock() *Clock { return &Clock{task: l.task, mark: l.Mark(clockMark)} }
 
 // Now returns the clock's time, or task.NoTime.
 func (c *Clock) Now() int64 { return c.mark.Get() }
@@ -61,13 +61,7 @@ func (c *Clock) RunWhenIdle(idle time.Duration, horizonMs int64, moved func() er
 		if c.base == task.NoTime || quiet < idle || to <= c.Now() || !c.task.Drained() {
 			return nil
 		}
-		c.mark.Set(to)
+		c.mark.Advance(to)
 		return moved()
 	})
-}
-
-// Next returns the next number of a sequence that fits the Sequenced layout.
-func Next(sequence *task.Mark) int64 {
-	sequence.Set((sequence.Get() + 1) % (1 << 32))
-	return sequence.Get()
 }

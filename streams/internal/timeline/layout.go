@@ -20,10 +20,11 @@ import (
 // Forever is later than any entry.
 const Forever int64 = math.MaxInt64 - 1
 
-// The first byte of a store key; see docs/streams-dsl-formats.md.
+// The first byte of a store key; see docs/streams-formats.md.
 const (
 	tagEntry = 'e'
 	tagIndex = 'i'
+	tagMark  = 'm'
 )
 
 // A Slot is the place of an entry. Its numbers are never negative.
@@ -119,15 +120,26 @@ func (l Layout) Spec(name string) *state.Spec {
 	return &state.Spec{
 		Name: name,
 		ToLog: func(w state.Write) (state.Write, bool) {
-			logged := w.Key[0] == tagEntry
-			w.Key = w.Key[keyHeadBytes:]
-			return w, logged
+			switch w.Key[0] {
+			case tagEntry:
+				w.Key = w.Key[keyHeadBytes:]
+			case tagMark:
+				w.Key = w.Key[1:]
+			default:
+				return w, false
+			}
+			return w, true
 		},
 		FromLog: func(r *kgo.Record, put func(state.Write)) error {
+			at := r.Timestamp.UnixMilli()
+			if isMark(r.Key, r.Value) {
+				put(state.Write{Key: markKey(MarkName(r.Key)), Value: r.Value, Time: at})
+				return nil
+			}
 			if len(r.Key) < timeBytes+int(l) {
 				return fmt.Errorf("key %q is too short to hold a time; the topic belongs to another kind of store", r.Key)
 			}
-			s, at := l.split(r.Key), r.Timestamp.UnixMilli()
+			s := l.split(r.Key)
 			index := state.Write{Key: l.indexKey(s), Time: at}
 			if r.Value != nil {
 				index.Value = []byte{}

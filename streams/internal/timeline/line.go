@@ -21,14 +21,21 @@ type Entry struct {
 // A Line is one task's part of a store that has a Layout.
 type Line struct {
 	Layout
-	Store  *state.Store
-	task   *task.Task
-	sweeps []*Sweep
+	Store            *state.Store
+	task             *task.Task
+	marks            map[MarkName]*Mark
+	deleting, marked Sweep
 }
 
-// Open returns the task's store of that name.
+// Open returns the task's store of that name. All its users get the same Line,
+// so that the sweeps know of every slot.
 func (l Layout) Open(t *task.Task, name string) *Line {
-	return &Line{Layout: l, Store: t.Store(name), task: t}
+	store := t.Store(name)
+	line := task.Local[Line](t, store)
+	if line.Store == nil {
+		*line = Line{l, store, t, make(map[MarkName]*Mark), Sweep{line: line}, Sweep{line: line}}
+	}
+	return line
 }
 
 // Get returns what a slot holds.
@@ -46,9 +53,7 @@ func (l *Line) Put(e Entry) {
 // Index lists a slot that the caller has just filled through Store.
 func (l *Line) Index(s Slot, stamp int64) {
 	l.Store.Put(state.Write{Key: l.indexKey(s), Value: []byte{}, Time: stamp})
-	for _, sweep := range l.sweeps {
-		sweep.next = min(sweep.next, s.Time)
-	}
+	l.deleting.next, l.marked.next = min(l.deleting.next, s.Time), min(l.marked.next, s.Time)
 }
 
 // Delete empties a slot.
@@ -90,17 +95,16 @@ type Sweep struct {
 	// Invariant: no slot that is still to be visited is before next.
 	next int64
 	// done, if not nil, is the time up to which slots have been visited.
-	done *task.Mark
+	done *Mark
 }
 
-// Sweep starts a sweep whose visits delete the slots.
-func (l *Line) Sweep() *Sweep { return l.MarkedSweep(nil) }
+// Sweep returns the sweep whose visits delete the slots.
+func (l *Line) Sweep() *Sweep { return &l.deleting }
 
-// MarkedSweep starts a sweep that visits each slot once, restarts included.
-func (l *Line) MarkedSweep(done *task.Mark) *Sweep {
-	s := &Sweep{line: l, done: done}
-	l.sweeps = append(l.sweeps, s)
-	return s
+// MarkedSweep returns the sweep that visits each slot once, restarts included.
+func (l *Line) MarkedSweep() *Sweep {
+	l.marked.done = l.Mark(sweptMark)
+	return &l.marked
 }
 
 // Ahead yields, in order, the slots that are still to be visited.
@@ -152,7 +156,7 @@ func (s *Sweep) Until(limit int64, visit func(Slot) error) error {
 		}
 	}
 	if s.next = next; s.done != nil {
-		s.done.Set(limit)
+		s.done.Advance(limit)
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ type Versions struct {
 // OpenVersions returns the task's versioned store of that name.
 func OpenVersions(t *task.Task, name string, historyMs int64) *Versions {
 	line := Timed.Open(t, name)
-	return &Versions{line, NewClock(t, name), line.MarkedSweep(t.Mark(name + "/pruned")), historyMs}
+	return &Versions{line, line.Clock(), line.MarkedSweep(), historyMs}
 }
 
 // History returns the store for reading.
@@ -83,17 +83,25 @@ func (v *Versions) Put(key, value []byte, at int64) (kept, latest bool, err erro
 
 // supersede deletes what nobody can ask for once s is older than the history.
 func (v *Versions) supersede(s Slot, now int64) error {
-	// The sweep has left at most one version before s.
-	before, err := v.History().last(s.Key, s.Time-1)
+	e, err := v.line.Get(s)
 	if err != nil {
 		return err
 	}
-	if before.Value != nil {
-		v.line.Delete(before.Slot, now)
+	deletion := len(e.Value) > 0 && e.Value[0] == deleted
+	earlier := Span(s.Key, 0, s.Time-1)
+	earlier.Reverse = true
+	for before, err := range v.line.Scan(earlier) {
+		if err != nil {
+			return err
+		}
+		// There is just one, unless the history was raised and a write fell behind
+		// the sweep. Looking for more is slow, but a deletion must not uncover them.
+		if v.line.Delete(before.Slot, now); !deletion {
+			break
+		}
 	}
-	e, err := v.line.Get(s)
-	if len(e.Value) > 0 && e.Value[0] == deleted {
+	if deletion {
 		v.line.Delete(s, now)
 	}
-	return err
+	return nil
 }
