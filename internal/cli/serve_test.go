@@ -102,13 +102,14 @@ func TestServeReadsKafkasConfigHoweverItWasSaved(t *testing.T) {
 
 func TestFlagsOverrideVariablesWhichOverrideTheFile(t *testing.T) {
 	file, data := filepath.Join(t.TempDir(), "server.properties"), t.TempDir()
-	fixture.Check(t, os.WriteFile(file, []byte("num.partitions=3\nlisteners=nonsense\nlog.dirs=a,b\nnode.id=4\n"), 0o600))
+	fixture.Check(t, os.WriteFile(file, []byte("num.partitions=3\nlisteners=PLAINTEXT://127.0.0.1:1\nlog.dirs=a,b\nnode.id=4\n"), 0o600))
 	t.Setenv("SEMEL_NUM_PARTITIONS", "5")
 	t.Setenv("SEMEL_NODE_ID", "6")
-	args := []string{"--config", file, "--data", data, "--listen", "127.0.0.1:0", "--node-id", "8", "--sync=false"}
+	addr := reserveAddr(t)
+	args := []string{"--config", file, "--data", data, "--listen", addr, "--node-id", "8", "--sync=false"}
 	s := serve(t, args...)
 	s.shell().prints("topic create @", "Created topic @ with 5 partitions.\n")
-	s.shell().await("cluster status", "leader 8")
+	s.shell().await("cluster status", "\n8 leader up 0 "+addr)
 	s.stop().wantExit(t, exitOK, "sync is off: a power cut")
 
 	t.Setenv("SEMEL_NUM_PARTITIONS", "five")
