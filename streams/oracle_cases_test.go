@@ -83,6 +83,9 @@ var oracleCases = map[string]func(builder){
 		s := streams.SelectKey(from(b, "a"), func(k, v text) (text, error) { return cmp.Or(keyOf(v), k), nil })
 		showTable(streams.ChangesToTable(s, textStore("latest")))
 	},
+	"to-table-in-place": func(b builder) {
+		showTable(from(b, "a").ToTable(streams.NewStore("latest", nullableText, nullableText)))
+	},
 	"versioned":         func(b builder) { showTable(versioned(b, "a").Filter(lowRow)) },
 	"regroup":           func(b builder) { showTable(regroup(table(b, "a"), "groups")) },
 	"regroup-versioned": func(b builder) { showTable(regroup(versioned(b, "a"), "groups")) },
@@ -121,6 +124,9 @@ var oracleCases = map[string]func(builder){
 	"session-reduce": func(b builder) { showTable(reduceWindows(from(b, "a").Filter(hasValue), sessions)) },
 	"cogroup-hopping": func(b builder) {
 		showTable(streams.CogroupWindows(windowStore("sums", streams.Hopping(10*milli, 5*milli, 30*milli)), groupA(b), groupB(b)).Table)
+	},
+	"cogroup-sliding": func(b builder) {
+		showTable(streams.CogroupWindows(windowStore("sums", streams.Sliding(4*milli, 40*milli)), groupA(b), groupB(b)).Table)
 	},
 	"cogroup-session": func(b builder) {
 		showTable(streams.CogroupSessions(windowStore("sums", streams.Sessions(5*milli, 30*milli)), merge, groupA(b), groupB(b)).Table)
@@ -171,6 +177,29 @@ var oracleCases = map[string]func(builder){
 	},
 	"foreign-key-versioned": func(b builder) {
 		showTable(streams.JoinForeignKey(versioned(b, "a"), versioned(b, "b"), textStore("joined"), rowForeignKey, pair))
+	},
+
+	"count-then-filter": func(b builder) {
+		showTable(streams.Count(from(b, "a"), countStore("sums")).Filter(func(_ text, n int64) (bool, error) { return n%3 == 2, nil }))
+	},
+	"map-then-filter": func(b builder) {
+		showTable(streams.MapTableValues(table(b, "a"), rowKey).Filter(func(_, v text) (bool, error) { return v.Value != "A", nil }))
+	},
+	"join-then-filter": func(b builder) { showTable(streams.JoinTables(table(b, "a"), table(b, "b"), pair).Filter(lowRow)) },
+	"filter-then-join": func(b builder) { showTable(streams.LeftJoinTables(table(b, "a").Filter(lowRow), table(b, "b"), pair)) },
+	"filter-then-foreign-key": func(b builder) {
+		showTable(streams.LeftJoinForeignKey(table(b, "a").Filter(lowRow), table(b, "b").Filter(lowRow), textStore("joined"), rowForeignKey, pair))
+	},
+	"suppress-then-join": func(b builder) {
+		showTable(streams.OuterJoinTables(table(b, "a").Suppress("held", 9*milli), table(b, "b"), pair))
+	},
+	"tumbling-suppress": func(b builder) { show(aggregateWindows(b, tumbling).Final()) },
+	"join-aggregate": func(b builder) {
+		show(streams.LeftJoinTable(from(b, "a"), streams.Aggregate(from(b, "b"), textStore("sums"), add), "join", pair))
+	},
+	"outer-self-join": func(b builder) {
+		s := from(b, "a")
+		show(streams.OuterJoin(s, s, skewed, pair))
 	},
 }
 

@@ -55,6 +55,7 @@ final class Cases {
         c.windows();
         c.streamJoins();
         c.tableJoins();
+        c.chains();
         return c.cases;
     }
 
@@ -80,6 +81,7 @@ final class Cases {
         table("table-map-values", "a", b -> table(b, "a").mapValues(v -> keyOf(v)));
         table("table-materialize", "a", b -> table(b, "a").mapValues(v -> keyOf(v), store("keys")).filter((k, v) -> !v.equals("A")));
         table("to-table", "a", b -> a(b).selectKey((k, v) -> keyOf(v) == null ? k : keyOf(v)).toTable(store("latest")));
+        table("to-table-in-place", "a", b -> a(b).toTable(store("latest")));
         table("versioned", "a", b -> versioned(b, "a").filter((k, v) -> low(v)));
         table("regroup", "a", b -> regroup(table(b, "a")));
         table("regroup-versioned", "a", b -> regroup(versioned(b, "a")));
@@ -111,6 +113,8 @@ final class Cases {
         // Java keeps a clock for each input of a cogroup, so these leave no record late.
         table("cogroup-hopping", "ab", b -> cogroup(b)
                 .windowedBy(TimeWindows.ofSizeAndGrace(ofMillis(10), ofMillis(30)).advanceBy(ofMillis(5))).aggregate(() -> ""));
+        table("cogroup-sliding", "ab", b -> cogroup(b)
+                .windowedBy(SlidingWindows.ofTimeDifferenceAndGrace(ofMillis(4), ofMillis(40))).aggregate(() -> "", lasting()));
         table("cogroup-session", "ab", b -> cogroup(b)
                 .windowedBy(SessionWindows.ofInactivityGapAndGrace(ofMillis(5), ofMillis(30))).aggregate(() -> "", Cases::merge));
 
@@ -157,6 +161,27 @@ final class Cases {
         table("foreign-key", "aab", b -> table(b, "a").join(table(b, "b"), v -> keyOf(v), Cases::pair));
         table("left-foreign-key", "aab", b -> table(b, "a").leftJoin(table(b, "b"), v -> keyOf(v), Cases::pair));
         table("foreign-key-versioned", "aab", b -> versioned(b, "a").join(versioned(b, "b"), v -> keyOf(v), Cases::pair));
+    }
+
+    /** Operators whose output depends on the one before them. */
+    private void chains() {
+        // Java gives a new key the initializer's result as its old value, so this filter rejects 0.
+        table("count-then-filter", "a", b -> a(b).groupByKey().count().filter((k, n) -> n % 3 == 2));
+        table("map-then-filter", "a", b -> table(b, "a").mapValues(v -> keyOf(v)).filter((k, v) -> !v.equals("A")));
+        table("join-then-filter", "ab", b -> table(b, "a").join(table(b, "b"), Cases::pair).filter((k, v) -> low(v)));
+        table("filter-then-join", "ab", b -> table(b, "a").filter((k, v) -> low(v)).leftJoin(table(b, "b"), Cases::pair));
+        table("filter-then-foreign-key", "aab", b -> table(b, "a").filter((k, v) -> low(v))
+                .leftJoin(table(b, "b").filter((k, v) -> low(v)), v -> keyOf(v), Cases::pair));
+        table("suppress-then-join", "ab", b -> table(b, "a")
+                .suppress(Suppressed.untilTimeLimit(ofMillis(9), Suppressed.BufferConfig.unbounded())).outerJoin(table(b, "b"), Cases::pair));
+        table("tumbling-suppress", "a", b -> a(b).groupByKey().windowedBy(TUMBLING)
+                .aggregate(() -> "", Cases::add, lasting().withKeySerde(Serdes.String()))
+                .suppress(Suppressed.untilWindowCloses(Suppressed.BufferConfig.unbounded())));
+        stream("join-aggregate", "ab", 60, b -> a(b).leftJoin(b(b).groupByKey().aggregate(() -> "", Cases::add), Cases::pair));
+        stream("outer-self-join", "a", 50, b -> {
+            KStream<String, String> s = a(b);
+            return s.outerJoin(s, Cases::pair, SKEWED);
+        });
     }
 
     private void add(String name, String topics, int records, Consumer<StreamsBuilder> build) {
