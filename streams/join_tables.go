@@ -31,7 +31,8 @@ func OuterJoinTables[K, L, R, V any](left Table[K, L], right Table[K, R], join f
 func joinTables[K, L, R, V any](op string, kind joinKind, left Table[K, L], right Table[K, R], join func(K, Opt[L], Opt[R]) (V, error)) Table[K, V] {
 	present := presence[V]()
 	result := func(key K, l Opt[L], r Opt[R]) (Opt[V], error) {
-		if !(l.Valid && r.Valid || l.Valid && kind != innerJoin || r.Valid && kind == outerJoin) {
+		joined := l.Valid && r.Valid || l.Valid && kind != innerJoin || r.Valid && kind == outerJoin
+		if !joined {
 			return Opt[V]{}, nil
 		}
 		value, err := join(key, l, r)

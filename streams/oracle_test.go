@@ -101,9 +101,8 @@ func optimized(o streams.Optimization) streamstest.Option {
 	return streamstest.WithConfig(streams.Config{Optimizations: o})
 }
 
-func TestOperatorsMatchJava(t *testing.T) { compareWithJava(t, *goldenDir) }
-
-func compareWithJava(t *testing.T, dir string) {
+func TestOperatorsMatchJava(t *testing.T) {
+	dir := *goldenDir
 	if files, err := os.ReadDir(dir); err != nil || len(files) != len(oracleCases) {
 		t.Errorf("%s has %d files for %d cases (error: %v)", dir, len(files), len(oracleCases), err)
 	}

@@ -96,3 +96,21 @@ func TestHeadersFollowTheirRecords(t *testing.T) {
 		t.Errorf("the output is %v", out)
 	}
 }
+
+func TestAQueryGoesByThePartitionsOfItsStoresOwnInput(t *testing.T) {
+	counts, windows := countStore("n"), windowStore("w", tumbling)
+	d := start(t, func(b builder) {
+		s := from(b, "a")
+		streams.Count(s, counts)
+		streams.AggregateWindows(s, windows, add)
+		show(s.Merge(from(b, "b"))) // so there are five tasks
+	}, streamstest.WithPartitions(2, "a"), streamstest.WithPartitions(5, "b"))
+	for _, letter := range "ABCDEFGH" {
+		key := serde.Some(string(letter))
+		streamstest.SendAt(d, nullableTopic("a"), key, key, ms(1))
+		n, _, err := counts.Query(d.App()).Get(key)
+		if found := listWindows(windows.Query(d.App()).Range(key, ms(0), ms(10))); n != 1 || found == "" || err != nil {
+			t.Errorf("key %v has the count %d and the windows %q (error: %v)", key, n, found, err)
+		}
+	}
+}

@@ -24,25 +24,27 @@ type TableStore[K, V any] interface {
 
 // rows is one task's part of a TableStore.
 type rows[V any] interface {
-	get(key []byte, asOf int64) (row[V], error)
-	// put reports whether it kept the value, and whether as the key's latest.
-	put(key []byte, value Opt[V], at int64) (kept, latest bool, err error)
+	Get(key []byte, asOf int64) (row[V], error)
+	// Put reports whether it kept the value, and whether as the key's latest.
+	Put(key []byte, value Opt[V], at int64) (kept, latest bool, err error)
 }
 
+//nolint:unused // the linter misses calls through a generic interface
 func (s Store[K, V]) plain() Store[K, V] { return s }
 
+//nolint:unused // the linter misses calls through a generic interface
 func (s Store[K, V]) rows(t *task.Task) rows[V] {
 	return plainRows[V]{state.NewTyped(t.Store(s.Name()), s.values)}
 }
 
 type plainRows[V any] struct{ values state.Typed[V] }
 
-func (p plainRows[V]) get(key []byte, _ int64) (r row[V], err error) {
+func (p plainRows[V]) Get(key []byte, _ int64) (r row[V], err error) {
 	r.Value, r.time, r.Valid, err = p.values.Get(key)
 	return r, err
 }
 
-func (p plainRows[V]) put(key []byte, value Opt[V], at int64) (kept, latest bool, err error) {
+func (p plainRows[V]) Put(key []byte, value Opt[V], at int64) (kept, latest bool, err error) {
 	if value.Valid {
 		_, err = p.values.Put(key, value.Value, at)
 	} else {
@@ -165,7 +167,7 @@ func storedTable[K, V any](p port, store TableStore[K, V]) Table[K, V] {
 			if err != nil {
 				return row[V]{}, err
 			}
-			return rows.get(k, asOf)
+			return rows.Get(k, asOf)
 		}
 	}}
 }
@@ -187,12 +189,12 @@ func writeTable[K, V any](w *graph.Wiring, store TableStore[K, V], assumePlaced 
 		checkPlace(key)
 		var old row[V]
 		if w.Node.SendsOld {
-			if old, err = rows.get(key, timeline.Forever); err != nil {
+			if old, err = rows.Get(key, timeline.Forever); err != nil {
 				return err
 			}
 		}
 		r.Value.Valid = r.Value.Valid && !nullValue(r.Value.Value)
-		kept, latest, err := rows.put(key, r.Value, r.Time.UnixMilli())
+		kept, latest, err := rows.Put(key, r.Value, r.Time.UnixMilli())
 		if err != nil {
 			return err
 		}

@@ -36,6 +36,7 @@ func (s VersionedStore[K, V]) check(g *graph.Graph, n *graph.Node) *state.Spec {
 	return s.store.check(g, n)
 }
 
+//nolint:unused // the linter misses calls through a generic interface
 func (s VersionedStore[K, V]) plain() Store[K, V] { return s.store }
 
 func (s VersionedStore[K, V]) rows(t *task.Task) rows[V] {
@@ -64,11 +65,11 @@ type versionedRows[K, V any] struct {
 	versions *timeline.Versions
 }
 
-func (v versionedRows[K, V]) get(key []byte, asOf int64) (row[V], error) {
+func (v versionedRows[K, V]) Get(key []byte, asOf int64) (row[V], error) {
 	return v.store.read(v.versions.History(), key, asOf)
 }
 
-func (v versionedRows[K, V]) put(key []byte, value Opt[V], at int64) (kept, latest bool, err error) {
+func (v versionedRows[K, V]) Put(key []byte, value Opt[V], at int64) (kept, latest bool, err error) {
 	var data []byte
 	if value.Valid {
 		if data, err = v.store.store.values.Encode(value.Value); err != nil {
@@ -133,7 +134,7 @@ type VersionedKV[K, V any] struct {
 func (s VersionedStore[K, V]) In(t *Task) *VersionedKV[K, V] {
 	t.open(s.Name())
 	rows := s.rows(t.task)
-	return &VersionedKV[K, V]{VersionedView[K, V]{s.store, rows.get}, rows}
+	return &VersionedKV[K, V]{VersionedView[K, V]{s.store, rows.Get}, rows}
 }
 
 // Put sets the value of key from a time on, until its next version. It reports
@@ -152,6 +153,6 @@ func (kv *VersionedKV[K, V]) put(key K, value Opt[V], at time.Time) (bool, error
 	if err != nil {
 		return false, err
 	}
-	kept, _, err := kv.rows.put(k, value, at.UnixMilli())
+	kept, _, err := kv.rows.Put(k, value, at.UnixMilli())
 	return kept, err
 }

@@ -86,7 +86,7 @@ func foldWindows[K, A any](op string, store WindowStore[K, A], merge func(K, A, 
 			if err != nil {
 				return row[A]{}, err
 			}
-			return plainRows[A]{rows.values}.get(rows.line.Key(windows.slot(k, key.window())), 0)
+			return plainRows[A]{rows.values}.Get(rows.line.Key(windows.slot(k, key.window())), 0)
 		}
 	}
 	return WindowedTable[K, A]{Table[Windowed[K], A]{port: p, keys: WindowedSerde(store.store.keys, windows), values: store.store.values, open: open}}

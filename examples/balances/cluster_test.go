@@ -62,7 +62,7 @@ func TestBalancesAreExactThroughKillsOfTheProgramAndOfTheClustersLeader(t *testi
 	cluster, err := semelproc.StartCluster(ctx, 3, semelproc.Config{Settings: map[string]string{"group.initial.rebalance.delay.ms": "0"}})
 	must(t, err)
 	t.Cleanup(func() { cluster.Close() })
-	must(t, createTopics(ctx, cluster.Addrs(), payments.Name(), balances.Name()))
+	must(t, example.CreateTopics(ctx, cluster.Addrs()))
 	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Addrs()...), kgo.MetadataMinAge(50*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.ConsumeTopics(balances.Name()), kgo.FetchIsolationLevel(kgo.ReadCommitted()))

@@ -1,4 +1,4 @@
-// Package demo is the main function that the examples of the streams DSL share.
+// Package demo is the main function that the streams examples share.
 // It runs one on an embedded broker with sample input, or on the user's brokers.
 package demo
 
@@ -26,6 +26,8 @@ type Example struct {
 	Steps func(*streams.Builder)
 	// Topics are created if they are missing.
 	Topics []string
+	// DeadLetterTopic, if any, is one of Topics, and gets the records that fail.
+	DeadLetterTopic string
 	// Sample sends input, and prints the results that follow.
 	Sample func(*Session)
 }
@@ -34,6 +36,7 @@ type Example struct {
 func Main(e Example) {
 	brokers := flag.String("brokers", "", "brokers, as `HOST:PORT,...` (default: an embedded broker with sample input)")
 	state := flag.String("state", "", "`DIR` for this instance's state (default: one under the system's temporary directory)")
+	standbys := flag.Int("standbys", 0, "spare copies of each partition's state")
 	sample := flag.Bool("sample", false, "send the sample input to -brokers, print the results and stop; the topics must be new")
 	describe := flag.Bool("describe", false, "print the plan and stop")
 	flag.Parse()
@@ -43,7 +46,7 @@ func Main(e Example) {
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	config := streams.Config{Brokers: strings.Split(*brokers, ","), StateDir: *state}
+	config := streams.Config{Brokers: strings.Split(*brokers, ","), StateDir: *state, Standbys: *standbys}
 	var err error
 	switch {
 	case *describe:
@@ -64,7 +67,7 @@ func Main(e Example) {
 func (e Example) app(config streams.Config) (*streams.App, error) {
 	b := streams.NewBuilder()
 	e.Steps(b)
-	config.ApplicationID = cmp.Or(config.ApplicationID, e.ID)
+	config.ApplicationID, config.DeadLetterTopic = cmp.Or(config.ApplicationID, e.ID), e.DeadLetterTopic
 	return streams.New(b, config)
 }
 
@@ -81,7 +84,7 @@ func (e Example) run(ctx context.Context, config streams.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := createTopics(ctx, config.Brokers, e.Topics); err != nil {
+	if err := e.CreateTopics(ctx, config.Brokers); err != nil {
 		return err
 	}
 	return app.Run(ctx)
@@ -93,7 +96,7 @@ func quietLog() *slog.Logger {
 
 // Play runs the example until its sample is done.
 func (e Example) Play(ctx context.Context, config streams.Config, out io.Writer) error {
-	if err := createTopics(ctx, config.Brokers, e.Topics); err != nil {
+	if err := e.CreateTopics(ctx, config.Brokers); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -11,29 +12,41 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const partitions = 3
+const partitions = 6
 
-// createTopics creates those that are missing, and waits until they answer.
-func createTopics(ctx context.Context, brokers, topics []string) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(10*time.Millisecond))
+// CreateTopics creates those of the example's topics that are missing. It waits
+// for the brokers, and for the topics to show.
+func (e Example) CreateTopics(ctx context.Context, brokers []string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.RequestRetries(0), kgo.MetadataMinAge(10*time.Millisecond))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	admin := kadm.NewClient(client)
-	for _, topic := range topics {
-		if _, err := admin.CreateTopic(ctx, partitions, -1, nil, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return fmt.Errorf("creating topic %s: %w", topic, err)
-		}
-	}
 	for {
-		if ends, err := admin.ListEndOffsets(ctx, topics...); err == nil && ends.Error() == nil && len(ends) == len(topics) {
+		existing, err := admin.ListTopics(ctx)
+		complete := err == nil
+		for _, topic := range e.Topics {
+			if err == nil && !existing.Has(topic) {
+				complete = false
+				if _, err = admin.CreateTopic(ctx, partitions, -1, nil, topic); errors.Is(err, kerr.TopicAlreadyExists) {
+					err = nil
+				}
+			}
+		}
+		pause := 50 * time.Millisecond
+		if code, refused := errors.AsType[*kerr.Error](err); refused && !code.Retriable {
+			return fmt.Errorf("creating the topics %v: %w", e.Topics, err)
+		} else if complete {
 			return nil
+		} else if err != nil && ctx.Err() == nil {
+			slog.Warn("waiting for the brokers", "error", err)
+			pause = time.Second
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 }

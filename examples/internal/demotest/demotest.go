@@ -1,4 +1,4 @@
-// Package demotest checks what the examples of the streams DSL print.
+// Package demotest checks what the streams examples print.
 package demotest
 
 import (

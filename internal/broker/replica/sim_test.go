@@ -195,7 +195,7 @@ func (s *simulation) checkEntries(h *host) {
 			s.t.Fatalf("node %d applied entry %d, and no node entry %d", h.id.Node, index, known+1)
 		case index == known+1:
 			s.history = append(s.history, e)
-			fmt.Fprintln(s.trace, h.id.Node, e.GetTerm(), e.GetData())
+			fmt.Fprintf(s.trace, "%d %d %x\n", h.id.Node, e.GetTerm(), e.GetData())
 			if e.GetType() == pb.EntryNormal && len(e.GetData()) > 0 {
 				s.replies[index], err = s.reference.Apply(e.GetTerm(), e.GetData())
 				must(s.t, err)
@@ -271,7 +271,7 @@ func (s *simulation) work() {
 func (s *simulation) passTime() {
 	s.clock.advance(tickInterval)
 	for _, h := range s.hosts {
-		if h.node != nil && !(s.network.unreliable && s.oneIn(10)) { // clocks drift
+		if h.node != nil && (!s.network.unreliable || !s.oneIn(10)) { // clocks drift
 			h.node.tick()
 			h.node.tendMembers(func([]state.Node) int32 { return state.Version })
 			s.after(h, h.node.process())

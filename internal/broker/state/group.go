@@ -122,7 +122,7 @@ type group struct {
 	pending     map[int64]offsets // by the producer id whose transaction holds them
 }
 
-func (g *group) clone() *group {
+func (g *group) Clone() *group {
 	c := *g
 	c.offsets, c.pending = maps.Clone(g.offsets), make(map[int64]offsets, len(g.pending))
 	for id, staged := range g.pending {

@@ -29,7 +29,7 @@ type sent struct {
 	offset, appendMs            int64
 }
 
-func (p *producer) clone() *producer {
+func (p *producer) Clone() *producer {
 	c := *p
 	c.recent = slices.Clone(p.recent)
 	return &c

@@ -11,7 +11,7 @@ import (
 
 // table is a map whose rows are copied on write, so that a checkpoint can
 // encode them at leisure while Apply goes on. The zero table is empty.
-type table[K cmp.Ordered, V interface{ clone() V }] struct {
+type table[K cmp.Ordered, V interface{ Clone() V }] struct {
 	rows    map[K]row[V]
 	freezes uint32
 }
@@ -28,7 +28,7 @@ func (t *table[K, V]) get(key K) V { return t.rows[key].value }
 func (t *table[K, V]) edit(key K) V {
 	r, ok := t.rows[key]
 	if ok && r.freezes != t.freezes {
-		return t.put(key, r.value.clone())
+		return t.put(key, r.value.Clone())
 	}
 	return r.value
 }

@@ -37,7 +37,7 @@ type Txn struct {
 	changedAtMs   int64 // log time
 }
 
-func (t *Txn) clone() *Txn {
+func (t *Txn) Clone() *Txn {
 	c := *t
 	c.Partitions, c.groups = slices.Clone(t.Partitions), slices.Clone(t.groups)
 	return &c
@@ -63,7 +63,7 @@ func (s *State) Txn(id string) *Txn {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if t := s.txns.get(id); t != nil {
-		return t.clone()
+		return t.Clone()
 	}
 	return nil
 }

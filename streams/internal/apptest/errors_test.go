@@ -79,9 +79,10 @@ var _ = eachProtocol("a record that the broker refuses is found and dead-lettere
 	var pairs []string
 	for i := range 12 {
 		pairs = append(pairs, "a=ok", "d=ok")
-		if i == 3 {
+		switch i {
+		case 3:
 			pairs = append(pairs, "a=bad")
-		} else if i == 9 {
+		case 9:
 			pairs = append(pairs, "d="+strings.Repeat("large", 1000))
 		}
 	}
