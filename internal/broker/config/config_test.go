@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -50,5 +51,28 @@ func TestStrongestLayerWins(t *testing.T) {
 			t.Errorf("got %d, want %d", got, i+1)
 		}
 		*layer = nil
+	}
+}
+
+func TestEverySettingIsDocumented(t *testing.T) {
+	var manual strings.Builder
+	for _, page := range []string{"configuration", "security", "limits"} {
+		text, err := os.ReadFile("../../../docs/" + page + ".md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual.Write(text)
+	}
+	var names []string
+	for _, s := range brokerSettings {
+		names = append(names, s.name)
+	}
+	for _, s := range topicSettings {
+		names = append(names, s.name)
+	}
+	for _, name := range names {
+		if !strings.Contains(manual.String(), "`"+name+"`") {
+			t.Errorf("the manual does not name %s", name)
+		}
 	}
 }

@@ -32,6 +32,9 @@ func TestJavaStillWritesTheGoldenFiles(t *testing.T) {
 	if out == "" {
 		out = t.TempDir()
 	}
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		t.Fatal(err)
+	}
 	if _, err := java.Run(t.Context(), "Oracle", out, t.TempDir(), *seed, *factor); err != nil {
 		t.Fatal(err)
 	}
