@@ -96,11 +96,11 @@ func newReader(app *App, store string) reader { return reader{source: app.source
 
 // read calls f with the shard that holds records with the given key.
 func (r reader) read(recordKey []byte, place serde.Partitioner, f func(*state.Shard) error) error {
-	partitions, err := r.source.Partitions(r.store)
+	partitions, spread, err := r.source.Partitions(r.store)
 	if err != nil {
 		return err
 	}
-	partition := task.Place(place, recordKey, partitions)
+	partition := task.Place(place, recordKey, spread)
 	if r.only != nil {
 		partition = *r.only
 	}
@@ -140,7 +140,7 @@ func (r reader) scan(span state.Span) iter.Seq2[state.Write, error] {
 }
 
 func (r reader) merge(span state.Span, yield func(state.Write) bool) (err error) {
-	partitions, err := r.source.Partitions(r.store)
+	partitions, _, err := r.source.Partitions(r.store)
 	if err != nil {
 		return err
 	}

@@ -106,12 +106,12 @@ func (s WindowStore[K, V]) Query(app *App) WindowView[K, V] {
 		if key == nil {
 			return all.scan(span)
 		}
-		partitions, err := all.source.Partitions(s.Name())
+		_, spread, err := all.source.Partitions(s.Name())
 		if err != nil {
 			return failedScan[state.Write](err)
 		}
 		one := all
-		one.only = new(task.Place(s.store.keys.Partitioner(), key, partitions))
+		one.only = new(task.Place(s.store.keys.Partitioner(), key, spread))
 		return one.scan(span)
 	}}
 }

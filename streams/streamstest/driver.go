@@ -260,12 +260,12 @@ func (d *Driver) Close() {
 // A source serves queries from the driver's stores.
 type source struct{ d *Driver }
 
-func (s source) Partitions(store string) (int32, error) {
+func (s source) Partitions(store string) (shards, spread int32, err error) {
 	_, part, err := s.d.plan.Store(store)
 	if part == nil {
-		return 1, err
+		return 1, 1, err
 	}
-	return s.d.layout.Tasks(part), nil
+	return s.d.layout.Tasks(part), s.d.layout.Spread(part, store), nil
 }
 
 func (s source) Borrow(store string, partition int32) (*state.Shard, func() error, error) {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/semel-stream/semel/streams/internal/state"
 	"github.com/semel-stream/semel/streams/internal/task"
 )
 
@@ -16,6 +17,20 @@ type Layout map[string]int32
 func (l Layout) Tasks(part *Part) (n int32) {
 	for _, topic := range part.Sources {
 		n = max(n, l[topic])
+	}
+	return n
+}
+
+// Spread returns how many partitions the topics that feed a store have. Another
+// input of its part may have more.
+func (l Layout) Spread(part *Part, store string) (n int32) {
+	named := func(s *state.Spec) bool { return s.Name == store }
+	for _, h := range part.halves {
+		if slices.ContainsFunc(h.node.Owns, named) || slices.ContainsFunc(h.node.Uses, named) {
+			for _, source := range h.node.Feeders() {
+				n = max(n, l[source.Topic])
+			}
+		}
 	}
 	return n
 }

@@ -20,8 +20,9 @@ func (e *NotOwnerError) Error() string { return "held by instance " + e.Instance
 
 // A Source lends shards to queries.
 type Source interface {
-	// Partitions returns how many shards a store has: one, if it is global.
-	Partitions(store string) (int32, error)
+	// Partitions returns how many shards a store has, and over how many of
+	// them its input's keys are spread. A global store has one.
+	Partitions(store string) (shards, spread int32, err error)
 	// Borrow returns a shard. Call done after reading it: an error means
 	// that the shard was given up meanwhile, and what was read may be wrong.
 	Borrow(store string, partition int32) (shard *state.Shard, done func() error, err error)

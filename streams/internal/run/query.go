@@ -9,16 +9,16 @@ import (
 )
 
 // Partitions implements [query.Source].
-func (in *Instance) Partitions(store string) (int32, error) {
+func (in *Instance) Partitions(store string) (shards, spread int32, err error) {
 	_, part, err := in.plan.Store(store)
 	c := in.catalog.Load()
 	switch {
 	case part == nil:
-		return 1, err
+		return 1, 1, err
 	case c == nil:
-		return 0, query.ErrNotReady
+		return 0, 0, query.ErrNotReady
 	}
-	return c.layout.Tasks(part), nil
+	return c.layout.Tasks(part), c.layout.Spread(part, store), nil
 }
 
 // Borrow implements [query.Source].
