@@ -115,6 +115,7 @@ func rows(topicID [16]byte) []row {
 		needs(&kmsg.DeleteACLsRequest{Filters: one(kmsg.DeleteACLsRequestFilter{
 			ResourceType: anything, ResourcePatternType: anything, Principal: new("User:eve"), Operation: anything, PermissionType: anything,
 		})}, onCluster(alter)),
+		needs(new(kmsg.DescribeClientQuotasRequest), onCluster(access.DescribeConfigs)),
 		needs(new(kmsg.DescribeUserSCRAMCredentialsRequest), onCluster(describe)),
 		needs(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: one(kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			Name: "eve", Mechanism: 1, Iterations: 4096, Salt: []byte("salt"), SaltedPassword: make([]byte, 32),

@@ -71,6 +71,7 @@ func init() {
 		kmsg.DescribeConfigs:         serve(1, 4, controller, (*call).describeConfigs),
 		kmsg.AlterConfigs:            serve(0, 2, controller, (*call).alterConfigs),
 		kmsg.IncrementalAlterConfigs: serve(0, 1, controller, (*call).incrementalAlterConfigs),
+		kmsg.DescribeClientQuotas:    serve(0, 1, controller, (*call).describeClientQuotas),
 
 		kmsg.SASLHandshake:                serve(0, 1, controller, (*call).saslHandshake),
 		kmsg.SASLAuthenticate:             serve(0, 2, controller, (*call).saslAuthenticate),

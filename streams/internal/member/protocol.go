@@ -63,7 +63,7 @@ func (m *Member) react(err error) error {
 func (m *Member) heartbeat(ctx context.Context, probe <-chan time.Time) error {
 	ticker := time.NewTicker(m.HeartbeatInterval)
 	defer ticker.Stop()
-	for {
+	for failing := false; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -90,9 +90,10 @@ func (m *Member) heartbeat(ctx context.Context, probe <-chan time.Time) error {
 			return nil
 		case m.joined == 0:
 			return nil
-		case ctx.Err() == nil:
-			m.client.Log.Warn("a heartbeat failed", "error", err)
+		case ctx.Err() == nil && !failing:
+			m.client.Log.Warn("heartbeats are failing", "error", err)
 		}
+		failing = err != nil
 	}
 }
 
