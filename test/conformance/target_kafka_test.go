@@ -51,7 +51,7 @@ func newSharedKafka(p *profile) *sharedKafka {
 	return &sharedKafka{newCompany(24), sync.OnceValues(func() (*kafkaproc.Broker, error) {
 		settings := p.allSettings()
 		maps.Copy(settings, kafkaPace)
-		broker, err := kafkaproc.Start(context.Background(), kafkaproc.Config{Settings: settings})
+		broker, err := kafkaproc.Start(context.Background(), kafkaproc.Config{Settings: settings, OwnController: p == restartable})
 		if err == nil {
 			atExit(func() { broker.Close() })
 		}

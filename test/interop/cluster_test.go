@@ -57,7 +57,7 @@ func startCluster(t *testing.T) *cluster {
 	c := newCluster(t, 1)
 	only := c.nodes[0]
 	if onKafka {
-		b, err := kafkaproc.Start(t.Context(), kafkaproc.Config{Advertise: only.advertised, Settings: kafkaproc.QuickSettings()})
+		b, err := kafkaproc.Start(t.Context(), kafkaproc.Config{Advertise: only.advertised, Settings: kafkaproc.QuickSettings(), OwnController: true})
 		check(t, err)
 		only.Server = b.Server
 	} else {

@@ -116,7 +116,8 @@ func rows(topicID [16]byte) []row {
 			ResourceType: anything, ResourcePatternType: anything, Principal: new("User:eve"), Operation: anything, PermissionType: anything,
 		})}, onCluster(alter)),
 		needs(new(kmsg.DescribeClientQuotasRequest), onCluster(access.DescribeConfigs)),
-		needs(new(kmsg.DescribeUserSCRAMCredentialsRequest), onCluster(describe)),
+		// Kafka fails to answer a denied request whose list is null.
+		needs(&kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{}}, onCluster(describe)),
 		needs(&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: one(kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			Name: "eve", Mechanism: 1, Iterations: 4096, Salt: []byte("salt"), SaltedPassword: make([]byte, 32),
 		})}, onCluster(alter)),

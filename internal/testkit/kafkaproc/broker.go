@@ -29,10 +29,16 @@ type Config struct {
 	Settings map[string]string
 	// JVMFlags default to QuickFlags. Benchmarks want ServerFlags.
 	JVMFlags []string
+	// OwnController runs the controller in a second process, which outlives
+	// the broker. Set it if the broker is killed while transactions are open.
+	OwnController bool
 }
 
-// Broker is Apache Kafka in KRaft mode, broker and controller in one process.
-type Broker struct{ *testkit.Server }
+// Broker is Apache Kafka in KRaft mode: one broker and its controller.
+type Broker struct {
+	*testkit.Server
+	controller *controller // nil if it shares the broker's process
+}
 
 // Start installs Kafka if need be, starts it and waits until it serves. The
 // context bounds only that; the broker runs until Close.
@@ -45,7 +51,7 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{server}
+	b := &Broker{Server: server}
 	if err := b.launch(ctx, java, cfg); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -53,39 +59,28 @@ func Start(ctx context.Context, cfg Config) (*Broker, error) {
 }
 
 func (b *Broker) launch(ctx context.Context, java Java, cfg Config) error {
-	file := filepath.Join(b.Dir(), "server.properties")
-	if err := b.writeSettings(file, cfg); err != nil {
+	internal, err := b.ReserveAddr()
+	if err != nil {
 		return err
 	}
-	const clusterID = "c2VtZWwtdGVzdC1rYWZrYQ"
-	if _, err := java.Run(ctx, "kafka.tools.StorageTool", "format", "--ignore-formatted", "--cluster-id", clusterID, "--config", file); err != nil {
+	voter, err := b.ReserveAddr()
+	if err != nil {
 		return err
 	}
 	if cfg.JVMFlags != nil {
 		java.Flags = cfg.JVMFlags
 	}
-	return b.Launch(ctx, func() *exec.Cmd { return java.Command(context.Background(), "kafka.Kafka", file) })
-}
-
-func (b *Broker) writeSettings(file string, cfg Config) error {
-	internal, err := b.ReserveAddr()
-	if err != nil {
-		return err
-	}
-	controller, err := b.ReserveAddr()
-	if err != nil {
-		return err
-	}
+	listeners := "PLAINTEXT://" + b.Addr() + ",INTERNAL://" + internal
 	settings := map[string]string{
 		"node.id":                        "1",
 		"process.roles":                  "broker,controller",
 		"log.dirs":                       b.DataDir(),
-		"listeners":                      "PLAINTEXT://" + b.Addr() + ",INTERNAL://" + internal + ",CONTROLLER://" + controller,
+		"listeners":                      listeners + ",CONTROLLER://" + voter,
 		"advertised.listeners":           "PLAINTEXT://" + cmp.Or(cfg.Advertise, b.Addr()) + ",INTERNAL://" + internal,
 		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
 		"inter.broker.listener.name":     "INTERNAL",
 		"controller.listener.names":      "CONTROLLER",
-		"controller.quorum.voters":       "1@" + controller,
+		"controller.quorum.voters":       "1@" + voter,
 
 		"offsets.topic.replication.factor":                 "1",
 		"transaction.state.log.replication.factor":         "1",
@@ -94,7 +89,47 @@ func (b *Broker) writeSettings(file string, cfg Config) error {
 		"share.coordinator.state.topic.min.isr":            "1",
 	}
 	maps.Copy(settings, cfg.Settings)
-	return os.WriteFile(file, []byte(properties.LoadMap(settings).String()), 0o644)
+	if cfg.OwnController {
+		settings["process.roles"], settings["listeners"], settings["controller.quorum.voters"] = "broker", listeners, controllerID+"@"+voter
+		if b.controller, err = startController(ctx, java, b.Dir(), voter, settings); err != nil {
+			return err
+		}
+	}
+	command, err := format(ctx, java, filepath.Join(b.Dir(), "server.properties"), settings)
+	if err != nil {
+		return err
+	}
+	return b.Launch(ctx, command)
+}
+
+// format writes a node's settings to file and prepares its directory. It
+// returns how to run the node.
+func format(ctx context.Context, java Java, file string, settings map[string]string) (func() *exec.Cmd, error) {
+	if err := os.WriteFile(file, []byte(properties.LoadMap(settings).String()), 0o644); err != nil {
+		return nil, err
+	}
+	const clusterID = "c2VtZWwtdGVzdC1rYWZrYQ"
+	_, err := java.Run(ctx, "kafka.tools.StorageTool", "format", "--ignore-formatted", "--cluster-id", clusterID, "--config", file)
+	return func() *exec.Cmd { return java.Command(context.Background(), "kafka.Kafka", file) }, err
+}
+
+// Restart kills the broker if it runs, and starts it on the same data.
+func (b *Broker) Restart(ctx context.Context) error {
+	if b.controller != nil {
+		b.Kill()
+		if err := b.controller.forgetBroker(ctx); err != nil {
+			return err
+		}
+	}
+	return b.Server.Restart(ctx)
+}
+
+// Close kills Kafka's processes and frees what they had.
+func (b *Broker) Close() error {
+	if b.controller != nil {
+		b.controller.Kill()
+	}
+	return b.Server.Close()
 }
 
 // Stop sends SIGTERM and waits for a clean exit.

@@ -3,31 +3,34 @@
 package kafkaproc_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/semel-stream/semel/internal/testkit/fixture"
 	"github.com/semel-stream/semel/internal/testkit/kafkaproc"
 )
 
-func TestInteropKafkaKeepsRecordsAcrossKill(t *testing.T) {
+func TestInteropKafkaEndsATransactionAcrossKill(t *testing.T) {
 	ctx := t.Context()
-	b, err := kafkaproc.Start(ctx, kafkaproc.Config{Settings: map[string]string{"num.partitions": "2"}})
+	b, err := kafkaproc.Start(ctx, kafkaproc.Config{Settings: kafkaproc.QuickSettings(), OwnController: true})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer b.Close()
-	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.AllowAutoTopicCreation(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.Addr()), kgo.AllowAutoTopicCreation(), kgo.TransactionalID("open"), kgo.TransactionTimeout(3*time.Second))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if err := client.ProduceSync(ctx, &kgo.Record{Topic: "kept", Partition: 1}).FirstErr(); err != nil {
-		t.Fatal(err)
-	}
+	fixture.Check(t, client.BeginTransaction())
+	fixture.Check(t, client.ProduceSync(ctx, &kgo.Record{Topic: "kept"}).FirstErr())
 
 	before := b.PID()
 	if err := b.Restart(ctx); err != nil {
@@ -36,10 +39,13 @@ func TestInteropKafkaKeepsRecordsAcrossKill(t *testing.T) {
 	if b.PID() == before {
 		t.Errorf("process %d outlived Restart", before)
 	}
-	got, err := install(t).Run(ctx, kafkaproc.GetOffsets, "--bootstrap-server", b.Addr(), "--topic", "kept")
-	if want := "kept:0:0\nkept:1:1\n"; got != want || err != nil {
-		t.Errorf("end offsets = %q, %v; want %q", got, err, want)
-	}
+	fixture.Eventually(t, func() error {
+		stable, err := kadm.NewClient(client).ListCommittedOffsets(ctx, "kept")
+		if got, _ := stable.Lookup("kept", 0); err == nil && got.Offset < 2 {
+			err = fmt.Errorf("the stable offset is %d, not past the record and its marker", got.Offset)
+		}
+		return err
+	})
 	if err := b.Stop(ctx); err != nil {
 		t.Errorf("Stop: %v\n%s", err, b.Log())
 	}

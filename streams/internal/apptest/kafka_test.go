@@ -20,7 +20,7 @@ func TestOnKafka(t *testing.T) {
 
 func TestFaultsOnKafka(t *testing.T) {
 	t.Parallel()
-	b, err := kafkaproc.Start(t.Context(), kafkaproc.Config{Settings: kafkaproc.QuickSettings()})
+	b, err := kafkaproc.Start(t.Context(), kafkaproc.Config{Settings: kafkaproc.QuickSettings(), OwnController: true})
 	if err != nil {
 		t.Fatal(err)
 	}
