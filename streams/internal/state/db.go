@@ -68,7 +68,7 @@ func openPebble(dir string, cache *pebble.Cache, o Options) (*pebble.DB, error) 
 	options := &pebble.Options{
 		Cache: cache,
 		// Pebble takes its memtables out of the cache's size.
-		MemTableSize:       uint64(min(max(o.MemoryBytes/6, 256<<10), 64<<20)),
+		MemTableSize:       uint64(min(max(o.MemoryBytes/6, 1<<20), 64<<20)),
 		FormatMajorVersion: pebble.FormatVirtualSSTables,
 		Logger:             pebbleLog{o.Log},
 	}
