@@ -4,6 +4,7 @@ run:
   allow-parallel-runners: true
 linters:
   default: standard
+  disable: [govet] # .ci/lint runs go vet itself
   enable:
     - bodyclose
     - copyloopvar

@@ -1,7 +1,7 @@
 # docs/testing.md says what each suite proves.
 
 # Packages whose goroutines share memory.
-CONCURRENT := broker internal/broker internal/faultproxy internal/verify sqlsink streams test/conformance
+CONCURRENT := broker internal/broker internal/faultproxy internal/verify sqlsink streams/internal test/conformance
 
 # The files that the interop tag adds, and so its packages and tests. It also
 # adds Apache Kafka as a target of every conformance test.
@@ -25,8 +25,11 @@ dist-%:
 test:
 	go test ./...
 
+# The detector needs cgo, but neither the programs that tests build nor Pebble's
+# zstd do. The two simulations run on one goroutine.
 race:
-	go test -race $(TESTFLAGS) $(patsubst %,./%/...,$(wildcard $(CONCURRENT)))
+	CGO_ENABLED=1 go test -race -exec "env CGO_ENABLED=$$(go env CGO_ENABLED)" -tags pebblegozstd -vet=off \
+		-skip 'TestPowerLossAtEveryOperation|TestSimulation' $(TESTFLAGS) $(CONCURRENT:%=./%/...)
 
 # Each is a package under internal/broker, and its target.
 FUZZ_TARGETS ?= api:FuzzFraming api:FuzzCountElements batch:FuzzAdmit state:FuzzApply wal:FuzzOpen replica:FuzzCheckpoint

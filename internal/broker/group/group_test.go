@@ -119,8 +119,9 @@ func TestSessionEndsExactlyAfterTheLastHeartbeat(t *testing.T) {
 func TestNobodyHearsOfAGenerationBeforeTheLogHasIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		joined, outcome := f.join(""), make(chan error)
+		outcome := make(chan error)
 		f.beforeSave = func() error { return <-outcome }
+		joined := f.join("")
 		time.Sleep(rebalance)
 		if len(joined) > 0 {
 			t.Fatalf("answered %+v while saving", <-joined)
