@@ -26,7 +26,7 @@ test:
 	go test ./...
 
 # The detector needs cgo, but neither the programs that tests build nor Pebble's
-# zstd do. The two simulations run on one goroutine.
+# zstd do. The two simulations take one step at a time.
 race:
 	CGO_ENABLED=1 go test -race -exec "env CGO_ENABLED=$$(go env CGO_ENABLED)" -tags pebblegozstd -vet=off \
 		-skip 'TestPowerLossAtEveryOperation|TestSimulation' $(TESTFLAGS) $(CONCURRENT:%=./%/...)
