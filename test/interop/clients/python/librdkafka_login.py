@@ -12,15 +12,19 @@ REFUSALS = {
 }
 
 
-def fail(error: KafkaError | None, *_: object) -> None:
+def fail(error: KafkaError | None) -> None:
     if error is not None:
         raise KafkaException(error)
 
 
 def round_trip(settings: dict[str, str], name: str) -> str:
-    producer = Producer({**settings, "enable.idempotence": True, "error_cb": fail})
-    producer.produce(name, "plain", on_delivery=fail)
-    producer.flush()
+    # A refused login is only reported, and flush would go on retrying it.
+    outcomes: list[KafkaError | None] = []
+    producer = Producer({**settings, "enable.idempotence": True, "error_cb": outcomes.append})
+    producer.produce(name, "plain", on_delivery=lambda error, _: outcomes.append(error))
+    while not outcomes:
+        producer.poll(1)
+    fail(outcomes[0])
 
     producer = Producer({**settings, "transactional.id": name})
     producer.init_transactions()
