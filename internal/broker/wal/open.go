@@ -164,6 +164,9 @@ func (l *Log) replay(f *file, data []byte) error {
 		}
 		pos += fr.size()
 	}
+	if pos < int64(preambleBytes)+(&frame{kind: startFrame}).size()+(&frame{kind: stateFrame}).size() {
+		return l.corrupt(f, pos, "its first frames are damaged, and they were synced before it got its name")
+	}
 	if f != l.active() {
 		if pos < f.end {
 			return l.corrupt(f, pos, "a frame is damaged, and a later file shows that it had been synced")
