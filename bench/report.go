@@ -63,6 +63,13 @@ func printRow(w io.Writer, r row, results []result) {
 	_ = table.Flush() // as with the lines above, there is nowhere else to report it
 }
 
+// printStolen warns of a noisy host, which harms short waits most.
+func printStolen(w io.Writer, used, stolen float64) {
+	if share := stolen / (used + stolen); share >= 0.01 {
+		fmt.Fprintf(w, "\nThe host withheld %.0f%% of the CPU time that this row asked for.\n", 100*share)
+	}
+}
+
 func (m metric) lead(ours, theirs float64) float64 {
 	if m.lowerIsBetter {
 		return theirs / ours

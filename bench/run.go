@@ -63,11 +63,14 @@ func (p plan) run(ctx context.Context, out io.Writer) error {
 			}
 			warm = true
 		}
+		usedBefore, stolenBefore := machineSeconds()
 		results, err := p.measure(ctx, r, contenders)
 		if err != nil {
 			return err
 		}
 		printRow(out, r, results)
+		used, stolen := machineSeconds()
+		printStolen(out, used-usedBefore, stolen-stolenBefore)
 	}
 	return nil
 }

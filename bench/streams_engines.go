@@ -35,7 +35,7 @@ var (
 
 const enginesNote = "Applications run exactly-once, with commits every 100 ms, no compression and 100-byte values in 4 partitions. " +
 	"Semel's is otherwise as shipped. Kafka Streams " + kafkaproc.Version + " has a thread for each core, up to 1 GiB of heap, " +
-	"256 KiB batches, a static member id and, where it merges updates, a 64 MiB cache like Semel's."
+	"256 KiB batches, a static member id and, where it merges updates, a 74 MiB cache like Semel's."
 
 func semelCommand(_ context.Context, c jobConfig) (*exec.Cmd, error) {
 	self, err := os.Executable()
@@ -63,7 +63,7 @@ func java(name string, settings ...string) engine {
 		jvm.Flags = []string{"-Xmx1g", "-Djava.io.tmpdir=" + c.StateDir}
 		cacheBytes := 0
 		if c.Merged {
-			cacheBytes = 64 << 20
+			cacheBytes = 74 << 20
 		}
 		return jvm.Command(context.Background(), "StreamsJob", slices.Concat([]string{
 			string(c.Steps),

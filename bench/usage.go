@@ -52,6 +52,18 @@ func cpuSeconds(pid int) float64 {
 	return math.NaN()
 }
 
+// machineSeconds returns the CPU time that the machine has used, and the time
+// that its hypervisor gave to others although it had work.
+func machineSeconds() (used, stolen float64) {
+	if fs, err := procfs.NewDefaultFS(); err == nil {
+		if stat, err := fs.Stat(); err == nil {
+			cpu := stat.CPUTotal
+			return cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ, cpu.Steal
+		}
+	}
+	return math.NaN(), math.NaN()
+}
+
 func memoryMiB(pid int) (now, peak float64) {
 	if proc, err := procfs.NewProc(pid); err == nil {
 		if status, err := proc.NewStatus(); err == nil {
