@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/semel-stream/semel/streams/internal/task"
+	"github.com/semel-stream/semel/streams/serde"
 )
 
 // MergeUpdates passes on only the last change of each key in each commit, as
@@ -14,11 +15,12 @@ func (t Table[K, V]) MergeUpdates() Table[K, V] {
 	buffer := func(tk *task.Task) *mergeBuffer[K, V] { return task.Local[mergeBuffer[K, V]](tk, n) }
 	p := step(n, t.port, func(tk *task.Task, emit Emit[K, change[V]]) Emit[K, change[V]] {
 		b := buffer(tk)
+		b.index, b.save = make(map[string]int), task.Journal(tk, b.undo)
 		tk.BeforeCommit(func() error { return b.flush(tk, emit) })
 		return func(r Record[K, change[V]]) error {
 			key, err := keys.Encode(r.Key)
 			if err == nil {
-				b.add(tk, string(key), r)
+				b.add(key, r)
 			}
 			return err
 		}
@@ -27,44 +29,64 @@ func (t Table[K, V]) MergeUpdates() Table[K, V] {
 		b := buffer(tk)
 		return func(key K) (Opt[change[V]], error) {
 			k, err := keys.Encode(key)
-			r, ok := b.last[string(k)]
-			return Opt[change[V]]{Value: r.Value, Valid: ok}, err
+			if i, ok := b.index[string(k)]; ok {
+				return serde.Some(b.changes[i].Value), err
+			}
+			return Opt[change[V]]{}, err
 		}
 	})
 }
 
 // A mergeBuffer is the changes of one table in one task since the last commit.
 type mergeBuffer[K, V any] struct {
-	order []string
-	last  map[string]Record[K, change[V]]
+	changes []keyedChange[K, V] // in the order of each key's first
+	index   map[string]int
+	save    func(replaced[K, V])
 }
 
-func (b *mergeBuffer[K, V]) add(t *task.Task, key string, r Record[K, change[V]]) {
-	if b.last == nil {
-		b.last = make(map[string]Record[K, change[V]])
+type keyedChange[K, V any] struct {
+	key string
+	Record[K, change[V]]
+}
+
+// replaced is the change that an index held, or that it was new.
+type replaced[K, V any] struct {
+	index  int
+	isNew  bool
+	before Record[K, change[V]]
+}
+
+func (b *mergeBuffer[K, V]) add(key []byte, r Record[K, change[V]]) {
+	if i, ok := b.index[string(key)]; ok {
+		last := &b.changes[i].Record
+		b.save(replaced[K, V]{index: i, before: *last})
+		r.Value.old = last.Value.old
+		*last = r
+		return
 	}
-	if before, ok := b.last[key]; ok {
-		r.Value.old = before.Value.old
-		t.OnUndo(func() { b.last[key] = before })
-	} else {
-		b.order = append(b.order, key)
-		t.OnUndo(func() {
-			delete(b.last, key)
-			b.order = b.order[:len(b.order)-1]
-		})
+	b.save(replaced[K, V]{index: len(b.changes), isNew: true})
+	c := keyedChange[K, V]{string(key), r}
+	b.index[c.key], b.changes = len(b.changes), append(b.changes, c)
+}
+
+func (b *mergeBuffer[K, V]) undo(r replaced[K, V]) {
+	if !r.isNew {
+		b.changes[r.index].Record = r.before
+		return
 	}
-	b.last[key] = r
+	delete(b.index, b.changes[r.index].key)
+	b.changes = b.changes[:r.index]
 }
 
 func (b *mergeBuffer[K, V]) flush(t *task.Task, emit Emit[K, change[V]]) error {
-	for _, key := range b.order {
-		r := b.last[key]
-		delete(b.last, key)
-		held := func() *kgo.Record { return &kgo.Record{Key: []byte(key)} }
-		if err := t.Apart(held, func() error { return emit(r) }); err != nil {
+	for i := range b.changes {
+		c := &b.changes[i]
+		delete(b.index, c.key)
+		held := func() *kgo.Record { return &kgo.Record{Key: []byte(c.key)} }
+		if err := t.Apart(held, func() error { return emit(c.Record) }); err != nil {
 			return err
 		}
 	}
-	b.order = nil
+	b.changes = make([]keyedChange[K, V], 0, len(b.changes))
 	return nil
 }

@@ -142,6 +142,9 @@ func (d *Driver) startTask(id task.ID) error {
 	}
 	t := task.New(id, d.env, part.Stores)
 	d.tasks = append(d.tasks, t)
+	if err := t.Preload(cacheBytes); err != nil {
+		return err
+	}
 	for _, name := range part.Sources {
 		if id.Partition >= d.layout[name] {
 			continue
@@ -165,7 +168,10 @@ func (d *Driver) restore(spec *state.Spec, partition int32, end int64) error {
 	if err != nil || cp.Offset == end {
 		return err
 	}
-	records := log[cp.Offset:end]
+	var records []kgo.Record
+	for _, r := range log[cp.Offset:end] {
+		records = append(records, *r)
+	}
 	cp.Offset = end
 	return shard.Replay(records, partition, &cp)
 }

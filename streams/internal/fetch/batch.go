@@ -101,12 +101,28 @@ func openBatch(raw []byte, decompressor kgo.Decompressor) (r batchReader, err er
 
 func (b *batchReader) done() bool { return b.header.NumRecords <= 0 && b.legacy == nil }
 
+// A slab is the space for one call's records.
+type slab struct {
+	records  []kgo.Record
+	pointers []*kgo.Record
+}
+
+// reuse returns n zero records in place of the last.
+func (s *slab) reuse(n int) []*kgo.Record {
+	clear(s.records)
+	s.records, s.pointers = slices.Grow(s.records[:0], n)[:n], s.pointers[:0]
+	for i := range s.records {
+		s.pointers = append(s.pointers, &s.records[i])
+	}
+	return s.pointers
+}
+
 // read returns the next few records, leaving out those before from.
-func (b *batchReader) read(partition cluster.Partition, from int64) ([]*kgo.Record, error) {
+func (b *batchReader) read(space *slab, partition cluster.Partition, from int64) ([]*kgo.Record, error) {
 	records := b.legacy
 	if b.legacy = nil; records == nil {
 		var err error
-		if records, err = b.decode(); err != nil {
+		if records, err = b.decode(space); err != nil {
 			return nil, err
 		}
 	}
@@ -119,18 +135,16 @@ func (b *batchReader) read(partition cluster.Partition, from int64) ([]*kgo.Reco
 	return records, nil
 }
 
-func (b *batchReader) decode() ([]*kgo.Record, error) {
+func (b *batchReader) decode(space *slab) ([]*kgo.Record, error) {
 	h := &b.header
-	slab := make([]kgo.Record, max(min(h.NumRecords, takeRecords), 0))
-	records := make([]*kgo.Record, len(slab))
-	for i := range slab {
+	records := space.reuse(int(max(min(h.NumRecords, takeRecords), 0)))
+	for _, r := range records {
 		length, n := binary.Varint(h.Records)
 		var wire kmsg.Record
 		if n <= 0 || length < 0 || length > int64(len(h.Records)-n) || wire.ReadFrom(h.Records[:n+int(length)]) != nil {
 			return nil, errors.New("a record is malformed")
 		}
 		h.Records = h.Records[n+int(length):]
-		r := &slab[i]
 		r.Key, r.Value, r.Offset = wire.Key, wire.Value, h.FirstOffset+int64(wire.OffsetDelta)
 		r.Timestamp = time.UnixMilli(h.FirstTimestamp + wire.TimestampDelta64)
 		if h.Attributes&appendTimeBit != 0 {
@@ -139,9 +153,8 @@ func (b *batchReader) decode() ([]*kgo.Record, error) {
 		for _, header := range wire.Headers {
 			r.Headers = append(r.Headers, kgo.RecordHeader{Key: header.Key, Value: header.Value})
 		}
-		records[i] = r
 	}
-	if h.NumRecords -= int32(len(slab)); h.NumRecords == 0 {
+	if h.NumRecords -= int32(len(records)); h.NumRecords == 0 {
 		h.Records = nil
 	}
 	return records, nil

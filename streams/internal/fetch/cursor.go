@@ -29,8 +29,9 @@ type Cursor struct {
 	err           error
 
 	// The reader's.
-	open batchReader
-	next atomic.Int64
+	open  batchReader
+	space slab
+	next  atomic.Int64
 }
 
 // Open starts reading a partition from offset. It signals wake, which needs a
@@ -53,20 +54,22 @@ func (c *Cursor) Close() {
 }
 
 // Take returns some of the records that have arrived, and the offset to read
-// after them. It does not wait.
+// after them. It does not wait. The next call reuses the records, but not the
+// bytes that they point to.
 func (c *Cursor) Take() (records []*kgo.Record, next int64, err error) {
 	next = c.next.Load()
 	for len(records) == 0 && err == nil {
 		if c.open.done() {
 			batch, end, failure := c.pop()
 			if batch == nil {
+				c.space = slab{} // a quiet partition holds no memory
 				c.next.Store(end)
 				return nil, end, failure
 			}
 			c.open, err = openBatch(batch, c.fetcher.decompressor)
 		}
 		if err == nil {
-			records, err = c.open.read(c.partition, next)
+			records, err = c.open.read(&c.space, c.partition, next)
 		}
 	}
 	if err != nil {

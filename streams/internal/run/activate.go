@@ -41,9 +41,12 @@ func (in *Instance) activate(ctx context.Context, s *slot, rejected map[task.Ori
 		return err
 	}
 
+	t := task.New(s.id, in.env, s.part.Stores)
+	if err := t.Preload(s.storeBytes); err != nil {
+		return err
+	}
 	in.barrier.RLock()
 	defer in.barrier.RUnlock()
-	t := task.New(s.id, in.env, s.part.Stores)
 	var cursors []*fetch.Cursor
 	for _, p := range s.inputs {
 		from := starts[p]

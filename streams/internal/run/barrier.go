@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/semel-stream/semel/streams/internal/fetch"
+	"github.com/semel-stream/semel/streams/internal/state"
 	"github.com/semel-stream/semel/streams/internal/task"
 )
 
@@ -83,16 +84,16 @@ func (in *Instance) startCommit(final bool) {
 // collect seals the tasks and trims their caches, in parallel.
 func (in *Instance) collect(final bool) (commits []*task.Commit) {
 	var running []*slot
-	var cachedBytes int64
+	var cached []int64
 	for _, s := range in.slots {
 		if s.task != nil {
 			running = append(running, s)
 			for _, store := range s.task.Stores() {
-				cachedBytes += store.CachedBytes()
+				cached = append(cached, store.CachedBytes())
 			}
 		}
 	}
-	keep := float64(in.config.cacheBytes()) / float64(max(cachedBytes, 1))
+	limit := state.Share(in.config.cacheBytes(), cached)
 	var mu sync.Mutex
 	seal := func(s *slot) {
 		var c *task.Commit
@@ -104,9 +105,7 @@ func (in *Instance) collect(final bool) (commits []*task.Commit) {
 			c = s.task.TakeOutput()
 		}
 		for _, store := range s.task.Stores() {
-			if keep < 1 {
-				store.Trim(int64(keep * float64(store.CachedBytes())))
-			}
+			store.Fit(limit(store.CachedBytes()))
 		}
 		s.countedBytes = 0
 		in.barrier.account(s, 0)

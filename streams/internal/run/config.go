@@ -60,8 +60,8 @@ type Config struct {
 // The shares of the memory budget add up to half of it, as Go's collector lets
 // the heap double. Staged bytes count four times: one set being made, one being
 // committed, and its copies in the client and in Pebble.
-func (c *Config) pebbleBytes() int64 { return (c.MemoryBytes - fixedBytes) * 5 / 32 }
-func (c *Config) cacheBytes() int64  { return (c.MemoryBytes - fixedBytes) * 5 / 32 }
+func (c *Config) pebbleBytes() int64 { return (c.MemoryBytes - fixedBytes) * 3 / 32 }
+func (c *Config) cacheBytes() int64  { return (c.MemoryBytes - fixedBytes) * 7 / 32 }
 func (c *Config) fetchBytes() int64  { return c.MemoryBytes / 32 }
 
 // fixedBytes is for what no setting shrinks, such as the buffers of a compaction.

@@ -113,16 +113,18 @@ func (p *producer) transactionOptions() []kgo.Opt {
 var recordErrors = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp}
 
 // send produces the commits' records and any extra ones, and waits for every
-// answer. The client would commit a transaction in which some had failed.
+// answer. The client would commit a transaction in which some had failed. It
+// uses up the commits' Output.
 func (p *producer) send(ctx context.Context, commits []*task.Commit, extra ...*kgo.Record) error {
 	var (
 		mu      sync.Mutex
 		failure error
 		refused = &refusal{tasks: make(map[task.ID]bool)}
 	)
-	produce := func(id task.ID, records []*kgo.Record) {
+	produce := func(id task.ID, records []*kgo.Record, written func(*kgo.Record)) {
 		promise := func(r *kgo.Record, err error) {
 			if err == nil {
+				written(r)
 				return
 			}
 			mu.Lock()
@@ -140,11 +142,12 @@ func (p *producer) send(ctx context.Context, commits []*task.Commit, extra ...*k
 			p.Produce(ctx, r, promise)
 		}
 	}
-	produce(task.ID{}, extra)
+	keep := func(*kgo.Record) {}
+	produce(task.ID{}, extra, keep)
 	for _, c := range commits {
-		produce(c.Task, c.Output)
+		produce(c.Task, c.Output, task.Recycle)
 		for _, s := range c.Stores {
-			produce(c.Task, s.Log)
+			produce(c.Task, s.Log, keep) // for their offsets
 		}
 	}
 	if err := p.Flush(ctx); err != nil {

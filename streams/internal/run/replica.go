@@ -217,7 +217,7 @@ func (r *replica) consume(ctx context.Context, end int64, after func(records int
 	wake := make(chan struct{}, 1)
 	cursor := r.in.fetcher.Open(r.partition, r.cp.TopicID, r.cp.Offset, wake)
 	defer cursor.Close()
-	var pending []*kgo.Record // taken, but not applied
+	var pending []kgo.Record // taken, but not applied
 	next := r.cp.Offset
 	for r.cp.Offset < end {
 		for bytes := 0; len(pending) < replayRecords && bytes < replayBytes && next < r.limit; {
@@ -228,8 +228,8 @@ func (r *replica) consume(ctx context.Context, end int64, after func(records int
 			if next = position; len(records) == 0 {
 				break
 			}
-			pending = append(pending, records...)
 			for _, record := range records {
+				pending = append(pending, *record)
 				bytes += len(record.Key) + len(record.Value)
 			}
 		}

@@ -22,6 +22,8 @@ type slot struct {
 	inputs   []cluster.Partition
 	replicas []*replica
 	wake     chan struct{}
+	// storeBytes is what each store may cache until the first barrier.
+	storeBytes int64
 
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -69,6 +71,7 @@ func (in *Instance) openSlot(ctx context.Context, id task.ID, role Role) {
 		id: id, part: in.plan.Part(id.Part), isActive: role == Active, inputs: in.inputsOf(id),
 		wake: make(chan struct{}, 1), done: make(chan struct{}),
 	}
+	s.storeBytes = in.config.cacheBytes() / int64(max(len(in.assignment.Active)*len(s.part.Stores), 1))
 	for _, spec := range s.part.Stores {
 		if id.Partition < in.catalog.Load().layout[spec.Changelog] {
 			s.replicas = append(s.replicas, in.newReplica(spec, id.Partition))

@@ -70,16 +70,23 @@ func openPebble(dir string, cache *pebble.Cache, o Options) (*pebble.DB, error) 
 		// Pebble takes its memtables out of the cache's size.
 		MemTableSize:       uint64(min(max(o.MemoryBytes/6, 1<<20), 64<<20)),
 		FormatMajorVersion: pebble.FormatVirtualSSTables,
-		Logger:             pebbleLog{o.Log},
+		// Four flushes to a compaction, not two: with scattered keys each one
+		// rewrites a whole level, and filters make the reads cheap.
+		L0CompactionThreshold: 8,
+		L0StopWritesThreshold: 16,
+		Logger:                pebbleLog{o.Log},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // deeper levels inherit it
 	if dir == "" {
 		options.FS, options.DisableWAL = vfs.NewMem(), true
 	}
+	scheduler := newCompactions()
+	options.Experimental.CompactionScheduler = scheduler
 	db, err := pebble.Open(dir, options)
 	if err != nil {
 		return nil, err
 	}
+	scheduler.start()
 	if err := checkFormat(db); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

@@ -7,11 +7,11 @@ import (
 )
 
 // Replay applies changelog records to the shard, and stores cp with them.
-func (s *Shard) Replay(records []*kgo.Record, partition int32, cp *Checkpoint) error {
+func (s *Shard) Replay(records []kgo.Record, partition int32, cp *Checkpoint) error {
 	writes := make([]Write, 0, len(records))
 	put := func(w Write) { writes = append(writes, w) }
-	for _, r := range records {
-		switch {
+	for i := range records {
+		switch r := &records[i]; {
 		case s.Spec.FromLog != nil:
 			if err := s.Spec.FromLog(r, put); err != nil {
 				return fmt.Errorf("restoring store %q from topic %s, partition %d, offset %d: %w",

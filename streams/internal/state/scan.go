@@ -15,36 +15,39 @@ func (s *Store) Scan(span Span) iter.Seq2[Write, error] {
 			return
 		}
 		s.order()
-		it := s.idle
-		s.idle = nil
-		if it == nil {
-			var err error
-			if it, err = s.Shard.db.NewIter(nil); err != nil {
-				yield(Write{}, wrap(err))
-				return
+		var stored cursor
+		if !s.whole {
+			it := s.idle
+			if s.idle = nil; it == nil {
+				var err error
+				if it, err = s.Shard.db.NewIter(nil); err != nil {
+					yield(Write{}, wrap(err))
+					return
+				}
 			}
+			defer func() {
+				closeIterator(&s.idle)
+				s.idle = it
+			}()
+			stored = s.Shard.seek(it, span)
 		}
-		defer func() {
-			closeIterator(&s.idle)
-			s.idle = it
-		}()
 
-		stored := s.Shard.seek(it, span)
+		listed := listCursor{store: s, span: span}
 		var last []byte
 		for {
-			if err := it.Error(); err != nil {
+			if err := stored.err(); err != nil {
 				yield(Write{}, wrap(err))
 				return
 			}
 			var w Write
-			switch e := s.uncommittedAfter(span, last); {
+			switch e := listed.after(last); {
 			case e == nil && !stored.valid:
 				return
 			case e != nil && stored.valid && e.key == string(stored.key()):
 				stored.next()
-				w = Write{[]byte(e.key), e.value, e.time}
+				w = listed.take()
 			case e != nil && (!stored.valid || (e.key < string(stored.key())) != span.Reverse):
-				w = Write{[]byte(e.key), e.value, e.time}
+				w = listed.take()
 			default:
 				w = stored.write()
 				stored.next()
@@ -66,36 +69,83 @@ func (s *Store) order() {
 	s.ordered = new(btree.Map[string, *entry])
 	for _, list := range [][]*entry{s.sealed, s.staged} {
 		for _, e := range list {
-			s.ordered.Set(e.key, e)
+			s.list(e)
 		}
 	}
 }
 
-// uncommittedAfter returns the span's next uncommitted entry after the key
-// last, or its first if last is nil. It searches afresh each time, since the
-// tree may have changed.
-func (s *Store) uncommittedAfter(span Span, last []byte) (found *entry) {
+func (s *Store) list(e *entry) {
+	if s.ordered != nil && !e.listed {
+		s.ordered.Set(e.key, e)
+		e.listed = true
+		s.reorders++
+	}
+}
+
+func (s *Store) unlist(e *entry) {
+	if e.listed {
+		s.ordered.Delete(e.key)
+		e.listed = false
+		s.reorders++
+	}
+}
+
+// A listCursor walks a span of Store.ordered. It reads a few entries with each
+// search, and searches again if the tree has changed.
+type listCursor struct {
+	store    *Store
+	span     Span
+	reorders int
+	ahead    [8]*entry
+	at, end  int
+	finished bool // the span has nothing beyond ahead
+}
+
+// after returns the next entry, if any. Last is the key that the scan has
+// reached, or nil at its start.
+func (c *listCursor) after(last []byte) *entry {
+	if c.reorders != c.store.reorders || c.at == c.end && !c.finished {
+		c.search(last)
+	}
+	if c.at == c.end {
+		return nil
+	}
+	return c.ahead[c.at]
+}
+
+// take passes the entry that after returned.
+func (c *listCursor) take() Write {
+	e := c.ahead[c.at]
+	c.at++
+	return Write{[]byte(e.key), e.value, e.time}
+}
+
+func (c *listCursor) search(last []byte) {
+	span, tree := c.span, c.store.ordered
+	c.reorders, c.at, c.end = c.store.reorders, 0, 0
 	if span.Reverse && last == nil {
 		last = span.To
 	}
 	visit := func(key string, e *entry) bool {
-		if last != nil && key == string(last) {
+		if c.end == 0 && last != nil && key == string(last) {
 			return true
 		}
-		if key >= string(span.From) && (span.To == nil || key < string(span.To)) {
-			found = e
+		if span.Reverse && key < string(span.From) || !span.Reverse && span.To != nil && key >= string(span.To) {
+			return false
 		}
-		return false
+		c.ahead[c.end] = e
+		c.end++
+		return c.end < len(c.ahead)
 	}
 	switch {
 	case span.Reverse && last == nil:
-		s.ordered.Reverse(visit)
+		tree.Reverse(visit)
 	case span.Reverse:
-		s.ordered.Descend(string(last), visit)
+		tree.Descend(string(last), visit)
 	case last == nil:
-		s.ordered.Ascend(string(span.From), visit)
+		tree.Ascend(string(span.From), visit)
 	default:
-		s.ordered.Ascend(string(last), visit)
+		tree.Ascend(string(last), visit)
 	}
-	return found
+	c.finished = c.end < len(c.ahead)
 }

@@ -78,7 +78,7 @@ func (s *Shard) Scan(span Span) iter.Seq2[Write, error] {
 
 func (s Span) empty() bool { return s.To != nil && bytes.Compare(s.From, s.To) >= 0 }
 
-// A cursor walks a span of a shard.
+// A cursor walks a span of a shard. The zero cursor is at its end.
 type cursor struct {
 	it      *pebble.Iterator
 	skip    int // the length of the shard's prefix
@@ -107,6 +107,13 @@ func (c *cursor) next() {
 	} else {
 		c.valid = c.it.Next()
 	}
+}
+
+func (c *cursor) err() error {
+	if c.it == nil {
+		return nil
+	}
+	return c.it.Error()
 }
 
 func (c *cursor) key() []byte { return c.it.Key()[c.skip:] }
@@ -164,7 +171,8 @@ func (b *Batch) Add(s *Shard, writes []Write, partition int32, cp *Checkpoint) {
 		batch = s.db.NewBatch()
 		b.parts[s.db] = batch
 	}
-	for _, w := range writes {
+	for _, i := range keyOrder(writes) {
+		w := &writes[i]
 		cp.Latest = max(cp.Latest, w.Time)
 		var op *pebble.DeferredBatchOp
 		if w.Value == nil {
@@ -180,6 +188,22 @@ func (b *Batch) Add(s *Shard, writes []Write, partition int32, cp *Checkpoint) {
 	stored, err := binary.Append(nil, binary.BigEndian, cp)
 	b.check(err)
 	b.check(batch.Set(shardKey(tagCheckpoint, s.Spec.Name, partition), stored, nil))
+}
+
+// keyOrder returns the writes' indexes by key, and for one key in order. Pebble
+// finds each key's place from the last, which is quick when they are sorted.
+func keyOrder(writes []Write) []int32 {
+	order := make([]int32, len(writes))
+	for i := range order {
+		order[i] = int32(i)
+	}
+	slices.SortFunc(order, func(a, b int32) int {
+		if by := bytes.Compare(writes[a].Key, writes[b].Key); by != 0 {
+			return by
+		}
+		return int(a - b)
+	})
+	return order
 }
 
 func (b *Batch) check(err error) {

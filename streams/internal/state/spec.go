@@ -17,6 +17,8 @@ type Write struct {
 type Spec struct {
 	Name     string
 	InMemory bool
+	// Scanned says that the task reads ranges of keys for most records.
+	Scanned bool
 
 	// Changelog is the topic that restores the store. The planner names it,
 	// unless it is Borrowed.

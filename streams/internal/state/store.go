@@ -5,53 +5,30 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// entryBytes is what a cached key costs besides its bytes: the entry, its map
-// slot and the allocator's rounding.
-const entryBytes = 144
-
 // A Store is a task's view of a shard. It belongs to whichever goroutine runs
 // the task.
 //
 // A write is undoable until Keep, then staged until Seal, then sealed until
-// Settle. All that time it stays in the cache, so a read never depends on
-// whether the commit in flight has reached the shard yet.
+// Settle. All that time it has an entry, so a read never depends on whether the
+// commit in flight has reached the shard yet.
 type Store struct {
 	Shard *Shard
+	cache
 
-	entries map[string]*entry
-	staged  []*entry
-	sealed  []*entry
-	undo    []undo
-	// ordered holds the staged and sealed entries, from the first scan on.
-	ordered *btree.Map[string, *entry]
+	staged []*entry
+	sealed []*entry
+	undo   []undo
+	// ordered lists the staged and sealed entries, from the first scan on, and
+	// all entries while the cache is whole. Reorders counts its changes.
+	ordered  *btree.Map[string, *entry]
+	reorders int
 	// Opening an iterator costs more than using it, so one is kept for the
 	// next scan and one for lookups, until Settle outdates them.
 	idle, lookup *pebble.Iterator
-	lookupKey    []byte
+	keyBuffer    []byte
 
-	cachedBytes int64
 	// meter counts the bytes staged or brought into the cache.
 	meter *int64
-}
-
-// An entry's bytes are the truth, and are replaced but never changed.
-type entry struct {
-	key   string
-	value []byte // nil if the key is absent
-	time  int64
-	// decoded is value as a Typed last saw it, or nil.
-	decoded any
-
-	staged, sealed bool
-	used           bool // since the last Trim passed by
-}
-
-func (e *entry) bytes() int64 {
-	n := entryBytes + len(e.key) + len(e.value)
-	if e.decoded != nil {
-		n += len(e.value) + 32 // an estimate: it is of the user's type
-	}
-	return int64(n)
 }
 
 type undo struct {
@@ -66,33 +43,17 @@ type undo struct {
 
 // NewStore returns an empty view of shard, which adds its growth to meter.
 func NewStore(shard *Shard, meter *int64) *Store {
-	return &Store{Shard: shard, entries: make(map[string]*entry), meter: meter}
+	return &Store{Shard: shard, cache: cache{entries: make(map[string]*entry), packFrom: packFromEntries}, meter: meter}
 }
 
 // Get returns what key holds. Its Value is nil if there is nothing, and must
 // not be changed.
 func (s *Store) Get(key []byte) (Write, error) {
-	e, err := s.load(key)
+	e, err := s.load(key, false)
 	if err != nil {
 		return Write{}, err
 	}
 	return Write{key, e.value, e.time}, nil
-}
-
-func (s *Store) load(key []byte) (*entry, error) {
-	if e := s.entries[string(key)]; e != nil {
-		e.used = true
-		return e, nil
-	}
-	w, err := s.read(key)
-	if err != nil {
-		return nil, err
-	}
-	e := &entry{key: string(key), value: w.Value, time: w.Time}
-	s.entries[e.key] = e
-	s.cachedBytes += e.bytes()
-	*s.meter += e.bytes()
-	return e, nil
 }
 
 // read is Shard.Get for a key that is not in the cache.
@@ -103,8 +64,8 @@ func (s *Store) read(key []byte) (w Write, err error) {
 			return w, wrap(err)
 		}
 	}
-	s.lookupKey = append(append(s.lookupKey[:0], s.Shard.prefix...), key...)
-	if s.lookup.SeekPrefixGE(s.lookupKey) {
+	s.keyBuffer = append(append(s.keyBuffer[:0], s.Shard.prefix...), key...)
+	if w.Key = key; s.lookup.SeekPrefixGE(s.keyBuffer) {
 		w = parseStored(key, s.lookup.Value())
 	}
 	return w, wrap(s.lookup.Error())
@@ -115,11 +76,9 @@ func (s *Store) Put(w Write) { s.put(w, nil) }
 
 func (s *Store) put(w Write, decoded any) {
 	e := s.entries[string(w.Key)]
-	unread := e == nil
-	if unread {
-		e = &entry{key: string(w.Key)}
-		s.entries[e.key] = e
-		s.cachedBytes += e.bytes()
+	unread := e == nil && !s.whole
+	if e == nil {
+		e = s.admit(Write{Key: w.Key})
 	}
 	s.undo = append(s.undo, undo{e, e.value, e.time, e.staged, unread})
 	if e.staged {
@@ -128,17 +87,9 @@ func (s *Store) put(w Write, decoded any) {
 		e.staged = true
 		s.staged = append(s.staged, e)
 		*s.meter += int64(2*entryBytes + len(w.Key) + len(w.Value)) // with its changelog record
-		if s.ordered != nil {
-			s.ordered.Set(e.key, e)
-		}
+		s.list(e)
 	}
 	s.set(e, w.Value, w.Time, decoded)
-}
-
-func (s *Store) set(e *entry, value []byte, time int64, decoded any) {
-	s.cachedBytes -= e.bytes()
-	e.value, e.time, e.decoded = value, time, decoded
-	s.cachedBytes += e.bytes()
 }
 
 // Keep makes the writes so far safe from Undo.
@@ -162,9 +113,7 @@ func (s *Store) UndoTo(savepoint int) {
 		if !u.staged {
 			e.staged = false
 			s.staged = s.staged[:len(s.staged)-1]
-			if !e.sealed && s.ordered != nil {
-				s.ordered.Delete(e.key)
-			}
+			s.release(e)
 		}
 		if u.unread {
 			s.evict(e)
@@ -199,8 +148,9 @@ func (s *Store) Seal() []Write {
 func (s *Store) Settle() {
 	for _, e := range s.sealed {
 		e.sealed = false
-		if !e.staged && s.ordered != nil {
-			s.ordered.Delete(e.key)
+		s.release(e)
+		if !e.staged && !s.whole {
+			s.repack(e)
 		}
 	}
 	clear(s.sealed)
@@ -208,30 +158,16 @@ func (s *Store) Settle() {
 	s.Close()
 }
 
-// CachedBytes estimates the memory that the store holds.
-func (s *Store) CachedBytes() int64 { return s.cachedBytes }
-
-// Trim evicts committed entries until the cache is within limit. An entry used
-// since Trim last passed it goes only if the others are not enough.
-func (s *Store) Trim(limitBytes int64) {
-	for range 2 {
-		for _, e := range s.entries {
-			switch {
-			case s.cachedBytes <= limitBytes:
-				return
-			case e.staged || e.sealed:
-			case e.used:
-				e.used = false
-			default:
-				s.evict(e)
-			}
-		}
+// release drops what was kept for an entry's write, if the shard agrees with it.
+func (s *Store) release(e *entry) {
+	switch {
+	case e.staged || e.sealed:
+	case !s.whole:
+		s.unlist(e)
+	case e.value == nil:
+		s.unlist(e)
+		s.evict(e)
 	}
-}
-
-func (s *Store) evict(e *entry) {
-	delete(s.entries, e.key)
-	s.cachedBytes -= e.bytes()
 }
 
 // Close releases what the store holds of the database. It stays usable.

@@ -65,14 +65,21 @@ func TestAStoreMatchesAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		db := open(t, "")
 		defer db.Close()
-		spec := &Spec{Name: "s"}
+		spec := &Spec{Name: "s", Scanned: rapid.Bool().Draw(t, "scanned")}
 		var neighbours Batch
 		for _, other := range []*Shard{db.Shard(spec, 0), db.Shard(spec, 2), db.Shard(&Spec{Name: "s2"}, 1)} {
 			neighbours.Add(other, []Write{{[]byte{}, []byte("other"), 0}, {[]byte{0xff}, []byte("other"), 0}}, 1, new(Checkpoint))
 		}
 		must(t, neighbours.Commit())
-		s := NewStore(db.Shard(spec, 1), new(int64))
-		defer s.Close()
+		limit := rapid.SampledFrom([]int64{0, 3 * entryBytes, 2 * bucketBytes, 1 << 20})
+		var s *Store
+		begin := func(t *rapid.T) {
+			s = NewStore(db.Shard(spec, 1), new(int64))
+			s.packFrom = rapid.IntRange(0, 3).Draw(t, "pack from")
+			must(t, s.Preload(limit.Draw(t, "limit")))
+		}
+		begin(t)
+		defer func() { s.Close() }()
 
 		now, kept, sealed, committed := model{}, model{}, model{}, model{}
 		var inFlight []Write
@@ -85,7 +92,7 @@ func TestAStoreMatchesAMap(t *testing.T) {
 		keep := func(*rapid.T) { s.Keep(); kept = maps.Clone(now) }
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {
-				w := Write{key.Draw(t, "key"), rapid.SampledFrom([][]byte{nil, {}, {1}, {2, 2}}).Draw(t, "value"), rapid.Int64Range(0, 9).Draw(t, "time")}
+				w := Write{key.Draw(t, "key"), rapid.SampledFrom([][]byte{nil, {}, {1}, {2, 2}, make([]byte, maxItemBytes)}).Draw(t, "value"), rapid.Int64Range(0, 9).Draw(t, "time")}
 				s.Put(w)
 				now[string(w.Key)] = w
 			},
@@ -126,7 +133,13 @@ func TestAStoreMatchesAMap(t *testing.T) {
 				s.Settle()
 				inFlight, sealed = s.Seal(), maps.Clone(now)
 			},
-			"trim": func(t *rapid.T) { keep(t); s.Trim(0) },
+			"fit": func(t *rapid.T) { keep(t); s.Fit(limit.Draw(t, "limit")) },
+			"begin again": func(t *rapid.T) {
+				land(t)
+				s.Close()
+				begin(t)
+				now, kept = maps.Clone(committed), maps.Clone(committed)
+			},
 		})
 		keep(t)
 		for range 2 {
@@ -134,7 +147,7 @@ func TestAStoreMatchesAMap(t *testing.T) {
 			s.Settle()
 			inFlight = s.Seal()
 		}
-		if s.Trim(0); s.CachedBytes() != 0 {
+		if s.Fit(0); s.CachedBytes() != 0 {
 			t.Fatalf("an empty cache counts %d bytes", s.CachedBytes())
 		}
 	})

@@ -29,7 +29,7 @@ func NewTyped[V any](s *Store, values serde.Serde[V]) Typed[V] {
 
 // Get returns the value of key and its timestamp, and whether there is one.
 func (t Typed[V]) Get(key []byte) (v V, time int64, ok bool, err error) {
-	e, err := t.load(key)
+	e, err := t.load(key, t.remember)
 	if err != nil || e.value == nil {
 		return v, 0, false, err
 	}

@@ -11,6 +11,7 @@ import (
 type Feed interface {
 	// Take returns records that have arrived, if any, without waiting. Next
 	// is the offset to read after them; it passes markers and aborted records.
+	// The records last until the next call.
 	Take() (records []*kgo.Record, next int64, err error)
 	// CaughtUp reports whether the broker is known to hold nothing more.
 	CaughtUp() bool

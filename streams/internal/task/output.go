@@ -3,6 +3,7 @@ package task
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -33,7 +34,21 @@ func PartitionOf(key []byte, partitions int32) int32 {
 	if key == nil {
 		key = []byte{}
 	}
-	return int32(murmur2.Partition(&kgo.Record{Key: key}, int(partitions)))
+	r := spareRecords.Get().(*kgo.Record)
+	r.Key = key
+	partition := murmur2.Partition(r, int(partitions))
+	r.Key = nil
+	spareRecords.Put(r)
+	return int32(partition)
+}
+
+// spareRecords holds zero records. A record is often larger than its contents.
+var spareRecords = sync.Pool{New: func() any { return new(kgo.Record) }}
+
+// Recycle takes back a record of a commit's Output that nothing will use again.
+func Recycle(r *kgo.Record) {
+	*r = kgo.Record{}
+	spareRecords.Put(r)
 }
 
 // Send adds a record to the task's output. It keeps key and value, and copies
@@ -42,8 +57,9 @@ func (t *Task) Send(topic string, partition int32, key, value []byte, at int64, 
 	if at < 0 {
 		return t.Blame(Producing, fmt.Errorf("a record for topic %s has a time before 1970; set Record.Time", topic))
 	}
-	r := &kgo.Record{Topic: topic, Partition: partition, Key: key, Value: value, Timestamp: time.UnixMilli(at)}
-	r.Headers = CloneHeaders(headers)
+	r := spareRecords.Get().(*kgo.Record)
+	r.Topic, r.Partition, r.Timestamp = topic, partition, time.UnixMilli(at)
+	r.Key, r.Value, r.Headers = key, value, CloneHeaders(headers)
 	if err := t.send(r); err != nil {
 		return t.Blame(Producing, err)
 	}

@@ -104,6 +104,16 @@ func New(id ID, env *Env, stores []*state.Spec) *Task {
 	return t
 }
 
+// Preload lets each store cache up to storeBytes; see state.Store.Preload.
+func (t *Task) Preload(storeBytes int64) error {
+	for _, s := range t.stores {
+		if err := s.Preload(storeBytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Store returns the task's store of that name, or nil.
 func (t *Task) Store(name string) *state.Store {
 	for _, s := range t.stores {

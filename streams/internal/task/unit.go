@@ -89,6 +89,7 @@ func protect(f func() error) (err error) {
 
 // A unit is work that takes effect wholly or not at all.
 type unit struct {
+	number int64
 	record *kgo.Record // nil for a timer or hook
 	time   int64
 	step   string
@@ -132,6 +133,25 @@ func (t *Task) Blame(stage Stage, err error) error {
 // that is neither in a store nor in a mark.
 func (t *Task) OnUndo(f func()) { t.unit.undo = append(t.unit.undo, f) }
 
+// Journal is OnUndo for a change that most records make, without a closure for
+// each. If the unit fails, restore gets what save was given, last first.
+func Journal[T any](t *Task, restore func(T)) (save func(T)) {
+	var saved []T
+	var unit int64
+	undo := func() {
+		restore(saved[len(saved)-1])
+		saved = saved[:len(saved)-1]
+	}
+	return func(v T) {
+		if unit != t.unit.number {
+			clear(saved)
+			saved, unit = saved[:0], t.unit.number
+		}
+		saved = append(saved, v)
+		t.OnUndo(undo)
+	}
+}
+
 // Origin returns the place of the input record being processed, if any.
 func (t *Task) Origin() (Origin, bool) {
 	if r := t.unit.record; r != nil {
@@ -154,6 +174,7 @@ func (t *Task) Setup(f func() error) error {
 // attempt runs f as a unit.
 func (t *Task) attempt(record *kgo.Record, time int64, step string, f func() error) *Failure {
 	u := &t.unit
+	u.number++
 	u.record, u.time, u.step, u.failure = record, time, step, nil
 	if t.try(savepoint{outputs: len(t.output)}, f) {
 		for _, s := range t.stores {

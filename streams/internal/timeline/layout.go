@@ -118,7 +118,7 @@ func (l Layout) indexSlot(indexKey []byte) Slot {
 // rebuilt from the entries.
 func (l Layout) Spec(name string) *state.Spec {
 	return &state.Spec{
-		Name: name,
+		Name: name, Scanned: true,
 		ToLog: func(w state.Write) (state.Write, bool) {
 			switch w.Key[0] {
 			case tagEntry:

@@ -36,6 +36,7 @@ type Mark struct {
 	line  *Line
 	key   []byte
 	value int64
+	save  func(old int64)
 }
 
 // Mark returns the mark of that name, which is task.NoTime until it is set.
@@ -43,7 +44,8 @@ func (l *Line) Mark(name MarkName) *Mark {
 	if m := l.marks[name]; m != nil {
 		return m
 	}
-	m := &Mark{l, markKey(name), task.NoTime}
+	m := &Mark{line: l, key: markKey(name), value: task.NoTime}
+	m.save = task.Journal(l.task, func(old int64) { m.value = old })
 	if w, err := l.Store.Get(m.key); err != nil {
 		_ = l.task.Blame(task.Processing, err) // a failing disk stops the task
 	} else if w.Value != nil {
@@ -58,13 +60,12 @@ func (m *Mark) Get() int64 { return m.value }
 
 // Set changes the mark, in a write with the given timestamp.
 func (m *Mark) Set(value, stamp int64) {
-	old := m.value
-	if value == old {
+	if value == m.value {
 		return
 	}
+	m.save(m.value)
 	m.value = value
 	m.line.Store.Put(state.Write{Key: m.key, Value: appendTime(nil, value), Time: stamp})
-	m.line.task.OnUndo(func() { m.value = old })
 }
 
 // Advance raises a mark that is a time to at least at, and returns the mark.
