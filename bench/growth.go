@@ -23,42 +23,66 @@ const (
 	unitPartitions  = 1000
 	unitIDs         = 10_000
 	unitConnections = 100
-	unitGB          = 2
 )
 
-// growthRow is for Semel alone: it is compared with itself at another size.
-func growthRow(name string, units int) row {
+// growthRow is for Semel alone: it is compared with itself at another size. A
+// row builds on the smaller ones before it.
+func growthRow(name string, units, gb int) row {
 	return row{
 		label: label{name, fmt.Sprintf("With %d partitions, %d transactional ids, %d connections and %d GB: one-record transactions; "+
-			"the slowest beside checkpoints and compaction; from SIGKILL to a commit", units*unitPartitions, units*unitIDs, units*unitConnections, units*unitGB)},
+			"the slowest beside checkpoints and compaction; from SIGKILL to a commit", units*unitPartitions, units*unitIDs, units*unitConnections, gb)},
 		kind:    ownBroker,
 		metrics: append(slices.Clone(latencyMetrics), metric{"slowest ms", true}, metric{"restart ms", true}),
 		unit:    "transaction",
 		only:    func(t target) bool { return t.name == "semel" },
 		setUp: func(ctx context.Context, s server) error {
 			for unit := range units {
-				if err := grow(ctx, s, fmt.Sprint("growth-", unit)); err != nil {
+				if err := grow(ctx, s, unit); err != nil {
 					return err
 				}
 			}
-			return nil
+			return fill(ctx, s, gb)
 		},
 		run: func(ctx context.Context, t *trial) (sample, error) { return measureGrown(ctx, t, units) },
 	}
 }
 
-// grow adds a unit of state, unless a smaller row has added it.
-func grow(ctx context.Context, s server, name string) error {
+func unitName(unit int) string { return fmt.Sprint("growth-", unit) }
+
+var unitShape = shape{producers: 1, partitions: unitPartitions, valueBytes: bulkValueBytes, transactional: true}
+
+// fill writes to the first unit until it holds so many gigabytes.
+func fill(ctx context.Context, s server, gb int) error {
 	t := newTrial(s, 0, "")
 	defer t.disconnect()
-	t.topic = name
-	writers, err := t.prepare(ctx, shape{producers: 1, partitions: unitPartitions, valueBytes: bulkValueBytes, transactional: true})
+	t.topic, t.shape = unitName(0), unitShape
+	w := &writer{trial: t}
+	if err := w.connect(); err != nil {
+		return err
+	}
+	t.writers = append(t.writers, w)
+	log.Printf("filling %s to %d GB", t.topic, gb)
+	ends, err := kadm.NewClient(w.client).ListEndOffsets(ctx, t.topic)
+	err = cmp.Or(err, ends.Error())
+	var offsets int64 // one in 65 is a marker
+	ends.Each(func(end kadm.ListedOffset) { offsets += end.Offset })
+	for err == nil && (offsets*64/65+t.records())*bulkValueBytes < int64(gb)*1e9 {
+		err = w.transact(ctx, kgo.TryCommit, false, func() { w.writeEach(ctx, 64) })
+	}
+	return err
+}
+
+// grow adds a unit of partitions and ids, unless a smaller row has added it.
+func grow(ctx context.Context, s server, unit int) error {
+	t := newTrial(s, 0, "")
+	defer t.disconnect()
+	t.topic = unitName(unit)
+	writers, err := t.prepare(ctx, unitShape)
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
-	log.Printf("filling %s", name)
-	for err == nil && t.records()*bulkValueBytes < unitGB*1e9 {
-		err = writers[0].transact(ctx, kgo.TryCommit, false, func() { writers[0].writeEach(ctx, 64) })
+	if err == nil { // enough for each partition to have an index
+		err = writers[0].transact(ctx, kgo.TryCommit, false, func() { writers[0].writeEach(ctx, 16) })
 	}
 	if err != nil {
 		return err
@@ -67,7 +91,7 @@ func grow(ctx context.Context, s server, name string) error {
 		defer client.Close()
 		for i := n; i < unitIDs; i += unitConnections {
 			req := kmsg.NewPtrInitProducerIDRequest()
-			req.TransactionalID, req.TransactionTimeoutMillis = new(fmt.Sprint(name, "-id-", i)), 60_000
+			req.TransactionalID, req.TransactionTimeoutMillis = new(fmt.Sprint(t.topic, "-id-", i)), 60_000
 			resp, err := req.RequestWith(ctx, client.SeedBrokers()[0])
 			if err == nil {
 				err = kerr.ErrorForCode(resp.ErrorCode)

@@ -32,6 +32,7 @@ type plan struct {
 	warmUp   time.Duration
 	dir      string
 	profile  string
+	alone    bool
 }
 
 func main() {
@@ -59,6 +60,7 @@ func dispatch(ctx context.Context) error {
 	flag.DurationVar(&p.warmUp, "warm-up", 15*time.Second, "load that each JVM gets before its first sample")
 	flag.StringVar(&p.dir, "dir", "", "directory on the disk to measure (default: the temporary directory)")
 	flag.StringVar(&p.profile, "profile", "", "directory for pprof files of Semel's streams applications, which slows them")
+	flag.BoolVar(&p.alone, "alone", false, "run Semel's streams applications without Java's, for tuning")
 	flag.Parse()
 	if flag.NArg() > 0 || p.repeats < 1 || p.duration <= 0 {
 		return errors.New("it takes only flags, and --repeats and --duration must be positive; see --help")

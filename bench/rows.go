@@ -97,6 +97,7 @@ var ownBrokerRows = []row{
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(killLeader, defaultClient), only: threeNodes},
 	{label: label{"rolling", "Longest wait for a commit in a rolling restart, with 50 ms retries"},
 		kind: ownBroker, metrics: waitMetrics, run: disturbed(restartEach, eagerClient), only: threeNodes},
-	growthRow("growth-1x", 1),
-	growthRow("growth-10x", 10),
+	growthRow("growth-1x", 1, 2),
+	growthRow("growth-data", 1, 20),
+	growthRow("growth-10x", 10, 20),
 }

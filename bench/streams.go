@@ -59,6 +59,9 @@ func recoveryRow(name, about string, peers ...engine) row {
 func (p plan) compare(ctx context.Context, r row, s server) (results []result, err error) {
 	var apps []*app
 	for _, e := range r.contest.engines {
+		if e.jvm && p.alone {
+			continue
+		}
 		a, newErr := p.newApp(r, s, e)
 		if newErr != nil {
 			return nil, newErr

@@ -79,7 +79,7 @@ func runJob(ctx context.Context, c jobConfig) error {
 	app, err := streams.New(b, streams.Config{
 		ApplicationID: c.ID, Brokers: c.Brokers, StateDir: c.StateDir, MaxTaskIdle: taskIdle,
 		ClientOptions: []kgo.Opt{kgo.ProducerBatchCompression(kgo.NoCompression())}, // as in Java
-		Logger:        slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Logger:        slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	})
 	if err != nil {
 		return err

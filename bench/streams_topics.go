@@ -92,8 +92,8 @@ func (t *jobTopics) stage(ctx context.Context, events int64) (records int64, err
 		for event := t.sent; event < t.sent+events; event++ {
 			t.feeder.Produce(ctx, placed(topic, t.key(event), eventValue(event, input), eventTime(event)), promise)
 		}
-		if t.steps == joinSteps && input == 0 {
-			for _, r := range closers(topic, eventTime(t.sent+events)) {
+		if t.steps == joinSteps {
+			for _, r := range closers(topic, input, eventTime(t.sent+events)) {
 				t.feeder.Produce(ctx, r, func(_ *kgo.Record, err error) { failure = cmp.Or(failure, err) })
 			}
 		}
@@ -106,9 +106,9 @@ func (t *jobTopics) stage(ctx context.Context, events int64) (records int64, err
 }
 
 // closers returns a record for each partition that matches nothing. A join takes
-// its last right record only once it sees a later left one.
-func closers(topic string, at time.Time) (records [jobPartitions]*kgo.Record) {
-	for key := int64(-1); slices.Contains(records[:], nil); key-- {
+// an input's last record only once it sees a later one in the other.
+func closers(topic string, input int, at time.Time) (records [jobPartitions]*kgo.Record) {
+	for key := int64(-1 - input); slices.Contains(records[:], nil); key -= 2 {
 		r := placed(topic, key, eventValue(0, 0), at)
 		records[r.Partition] = r
 	}
