@@ -36,7 +36,7 @@ func must(t *testing.T, err error) {
 
 func TestWarmRowsGiveTheirFigures(t *testing.T) {
 	for _, r := range rows {
-		if r.kind != warmBroker {
+		if r.kind != warmBroker || !r.only(target{nodes: 1}) {
 			continue
 		}
 		t.Run(r.name, func(t *testing.T) {

@@ -1,8 +1,8 @@
 // Bench measures Semel beside Apache Kafka: one run, one client, the same data.
 //
-//	go run ./bench
-//	go run ./bench --rows all --brokers all --repeats 5
-//	go run ./bench --rows 'streams-*' --brokers kafka
+//	go run ./bench    # everything: about an hour, and 25 GB of disk
+//	go run ./bench --rows latency,wide,bulk --brokers semel,kafka
+//	go run ./bench --rows 'streams-*'
 //
 // It starts every broker itself, on loopback. Kafka needs a JDK and Maven; CPU
 // and memory figures need Linux. Tables go to standard output as Markdown.
@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"path"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -53,11 +54,11 @@ func dispatch(ctx context.Context) error {
 		return runJobProcess(ctx, os.Args[2:])
 	}
 	var p plan
-	rowNames := flag.String("rows", "latency,wide,bulk", "all, or some of:"+describe(rows))
-	targetNames := flag.String("brokers", "semel,kafka,kafka-tuned,kafka-flush", "all, or some of:"+describe(targets))
+	rowNames := flag.String("rows", "all", "all, or some of:"+describe(rows))
+	targetNames := flag.String("brokers", "all", "all, or some of:"+describe(targets))
 	flag.IntVar(&p.repeats, "repeats", 3, "samples of each row on each broker, after one that is discarded")
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of a sample")
-	flag.DurationVar(&p.warmUp, "warm-up", 15*time.Second, "load that each JVM gets before its first sample")
+	flag.DurationVar(&p.warmUp, "warm-up", 20*time.Second, "load that each JVM gets before its first sample")
 	flag.StringVar(&p.dir, "dir", "", "directory on the disk to measure (default: the temporary directory)")
 	flag.StringVar(&p.profile, "profile", "", "directory for pprof files of Semel's streams applications, which slows them")
 	flag.BoolVar(&p.alone, "alone", false, "run Semel's streams applications without Java's, for tuning")
@@ -71,6 +72,10 @@ func dispatch(ctx context.Context) error {
 	if err := errors.Join(rowsErr, targetsErr); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(p.rows, func(r row) bool { return len(r.takers(p.targets)) > 0 }) {
+		return fmt.Errorf("none of these brokers takes part in these rows; %s needs one of --brokers %s", p.rows[0].name, names(p.rows[0].takers(targets)))
+	}
+	debug.SetGCPercent(400) // the client's collector takes its time from every broker
 	return p.run(ctx, os.Stdout)
 }
 

@@ -14,9 +14,12 @@ import (
 func (p plan) printHeader(w io.Writer) {
 	fmt.Fprintf(w, "%s/%s, %d cores shared by client and broker, %s, franz-go.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	fmt.Fprintf(w, "Medians (least-most) of %d samples of %v, each read back and checked.\n", p.repeats, p.duration)
-	fmt.Fprint(w, "A lead is how many times better the first broker with as many nodes did.\n\n")
+	fmt.Fprint(w, "A lead is how many times better the first line of its table did.\n\n")
 	for _, t := range p.targets {
 		fmt.Fprintf(w, "- %s: %s\n", t.name, t.about)
+	}
+	if slices.ContainsFunc(p.rows, func(r row) bool { return r.bare != nil }) {
+		fmt.Fprintf(w, "- %s: %s\n", bareDisk.name, bareDisk.about)
 	}
 	if slices.ContainsFunc(p.rows, func(r row) bool { return r.kind == applications }) {
 		fmt.Fprintf(w, "\n%s\n", enginesNote)
@@ -41,11 +44,10 @@ func printRow(w io.Writer, r row, results []result) {
 	line(slices.Repeat([]string{"---"}, len(columns)))
 	for n, res := range results {
 		cells := []string{res.name}
-		first := slices.IndexFunc(results, func(other result) bool { return other.nodes == res.nodes })
 		for i, m := range r.metrics {
 			figure := func(s sample) float64 { return s.figures[i] }
 			values, lead := res.each(figure), ""
-			if ours, theirs := results[first].median(figure), res.median(figure); n > first && ours > 0 && theirs > 0 {
+			if ours, theirs := results[0].median(figure), res.median(figure); n > 0 && ours > 0 && theirs > 0 {
 				lead = formatFigure(m.lead(ours, theirs)) + "x"
 			}
 			cells = append(cells, fmt.Sprintf("%s (%s-%s)", formatFigure(res.median(figure)),

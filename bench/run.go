@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -16,14 +18,36 @@ import (
 // sampleSlack is how long a sample's set-up and check may take.
 const sampleSlack = 5 * time.Minute
 
-// server is a target that is running. In a row without brokers it has no process.
+// server is a target that is running. The bare disk is one with no process.
 type server struct {
 	target
 	cluster
 }
 
-// run keeps all brokers up throughout, so that they stay warm between turns.
-func (p plan) run(ctx context.Context, out io.Writer) error {
+// run takes the rows in stages, each of the neighbours that need the same
+// brokers. A stage that fails does not cost the run its later ones.
+func (p plan) run(ctx context.Context, out io.Writer) (err error) {
+	p.printHeader(out)
+	for rest := p.rows; len(rest) > 0 && ctx.Err() == nil; {
+		takers, n := rest[0].takers(p.targets), 1
+		for n < len(rest) && names(rest[n].takers(p.targets)) == names(takers) {
+			n++
+		}
+		stage := p
+		stage.rows, stage.targets, rest = rest[:n], takers, rest[n:]
+		if len(takers) > 0 {
+			err = errors.Join(err, stage.runStage(ctx, out))
+			continue
+		}
+		for _, r := range stage.rows {
+			log.Printf("leaving out %s, which needs one of --brokers %s", r.name, names(r.takers(targets)))
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// runStage keeps all its brokers up, so that they stay warm between turns.
+func (p plan) runStage(ctx context.Context, out io.Writer) error {
 	dir, err := os.MkdirTemp(p.dir, "semel-bench-")
 	if err != nil {
 		return err
@@ -46,25 +70,16 @@ func (p plan) run(ctx context.Context, out io.Writer) error {
 		servers = append(servers, server{t, c})
 	}
 
-	p.printHeader(out)
 	warm := false
 	for _, r := range p.rows {
-		contenders := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !r.takes(s.target) })
-		if r.kind == noBroker {
-			contenders = []server{{target: target{label: label{name: "disk"}}}}
-		}
-		if len(contenders) == 0 {
-			fmt.Fprintf(out, "\n### %s\n\nNot measured: it needs one of --brokers %s.\n", r.about, r.takers())
-			continue
-		}
-		if r.kind == warmBroker && !warm {
+		if (r.kind == warmBroker || r.kind == applications) && !warm {
 			if err := p.warmJVMs(ctx, servers); err != nil {
 				return err
 			}
 			warm = true
 		}
 		usedBefore, stolenBefore := machineSeconds()
-		results, err := p.measure(ctx, r, contenders)
+		results, err := p.measure(ctx, r, servers)
 		if err != nil {
 			return err
 		}
@@ -106,6 +121,9 @@ func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, e
 			}
 		}
 	}
+	if r.bare != nil {
+		servers = append(slices.Clip(servers), server{target: bareDisk})
+	}
 	results := make([]result, len(servers))
 	for round := range p.repeats + 1 {
 		turns := slices.All(servers)
@@ -113,7 +131,11 @@ func (p plan) measure(ctx context.Context, r row, servers []server) ([]result, e
 			turns = slices.Backward(servers)
 		}
 		for i, s := range turns {
-			got, err := p.sample(ctx, r.run, s, p.duration)
+			run := r.run
+			if s.name == bareDisk.name {
+				run = r.bare
+			}
+			got, err := p.sample(ctx, run, s, p.duration)
 			if err != nil {
 				return nil, fmt.Errorf("%s on %s: %w", r.name, s.name, err)
 			}

@@ -32,7 +32,7 @@ type cluster struct {
 
 func single(b testkit.Broker) cluster { return cluster{[]testkit.Broker{b}, b.Close} }
 
-// Each target is compared with the first one chosen that has as many nodes.
+// In each row, the first target chosen is compared with the others.
 var targets = []target{
 	{label: label{"semel", "Semel as shipped: acknowledged means synced"}, nodes: 1, start: startSemel(false)},
 	{label: label{"semel-nosync", "Semel with --sync=false"}, nodes: 1, start: startSemel(true)},
