@@ -4,10 +4,16 @@ package main
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/semel-stream/semel/internal/cli"
 )
 
 func main() {
-	os.Exit(cli.Main())
+	// A broker's live heap can be 2 MiB, which would have the collector run
+	// every few milliseconds. This counts as live, and takes no memory untouched.
+	ballast := make([]byte, 8<<20)
+	status := cli.Main()
+	runtime.KeepAlive(ballast)
+	os.Exit(status)
 }
