@@ -245,7 +245,7 @@ func (d *Driver) commit(c *task.Commit) error {
 		if err != nil {
 			return err
 		}
-		batch.Add(s.Shard, s.Writes, c.Task.Partition, &cp)
+		batch.Add(s.Shard, s.Changes, c.Task.Partition, &cp)
 	}
 	return batch.Commit()
 }

@@ -36,7 +36,7 @@ func (in *Instance) write(ctx context.Context, p *producer, b *batch) error {
 	if err != nil || !b.final {
 		return err
 	}
-	if err := state.Recover(func() error { return in.apply(b, began) }); err != nil {
+	if err := in.apply(b, began); err != nil {
 		return err
 	}
 	in.counts.commits.Add(1)
@@ -221,7 +221,7 @@ func (in *Instance) apply(b *batch, began time.Time) error {
 					cp.Offset = o.Offset
 				}
 			}
-			local.Add(s.Shard, s.Writes, c.Task.Partition, &cp)
+			local.Add(s.Shard, s.Changes, c.Task.Partition, &cp)
 		}
 	}
 	return local.Commit()

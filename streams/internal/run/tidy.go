@@ -82,7 +82,7 @@ func (in *Instance) markCaughtUp() error {
 			return err
 		}
 		cp.CaughtUp = max(cp.CaughtUp, confirmed.UnixMilli())
-		batch.Add(r.shard, nil, r.partition.Number, &cp)
+		batch.Add(r.shard, state.Changes{}, r.partition.Number, &cp)
 	}
 	return batch.Commit()
 }

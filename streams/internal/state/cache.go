@@ -34,6 +34,7 @@ type entry struct {
 	decoded any
 
 	staged, sealed bool
+	added          bool // it had no value when it was staged
 	listed         bool // in Store.ordered
 	used           bool // since the last Fit passed by
 }
@@ -114,30 +115,54 @@ func (s *Store) repack(e *entry) {
 	}
 }
 
-// Preload gives a new store its limit. If the store is for scanning and all of
-// it fits, it is read now, and no scan needs the shard until it outgrows a limit.
+// Preload gives a new store its limit, and reads it now if it may fit, which is
+// far quicker than key by key. If the store is for scanning and does fit, no
+// scan needs the shard until it outgrows a limit.
 func (s *Store) Preload(limitBytes int64) error {
-	if s.limitBytes = limitBytes; !s.Shard.Spec.Scanned || len(s.entries) > 0 {
-		return nil
-	}
-	// This spares a large store the attempt.
-	if onDisk, err := s.Shard.db.EstimateDiskUsage(s.Shard.prefix, PrefixEnd(s.Shard.prefix)); err != nil || onDisk > uint64(limitBytes) {
+	s.limitBytes = limitBytes
+	onDisk, err := s.Shard.db.EstimateDiskUsage(s.Shard.prefix, PrefixEnd(s.Shard.prefix))
+	switch {
+	case err != nil || onDisk > uint64(limitBytes) || len(s.entries) > 0:
 		return wrap(err)
+	case s.Shard.Spec.Scanned:
+		return s.preloadWhole()
 	}
+	return s.preloadPacked()
+}
+
+func (s *Store) preloadWhole() error {
 	s.order()
+	s.whole = true
 	for w, err := range s.Shard.Scan(Span{}) {
-		if err != nil || s.CachedBytes() > limitBytes {
-			s.ordered, s.entries, s.entriesBytes = nil, make(map[string]*entry), 0
+		if err != nil || s.CachedBytes() > s.limitBytes {
+			s.whole, s.ordered, s.entries, s.entriesBytes = false, nil, make(map[string]*entry), 0
 			return err
 		}
 		s.list(s.admit(w))
 	}
-	s.whole = true
+	return nil
+}
+
+func (s *Store) preloadPacked() error {
+	var read int64
+	for w, err := range s.Shard.Scan(Span{}) {
+		if read += int64(atKey + len(w.Key) + len(w.Value)); err != nil || read > s.limitBytes*3/4 {
+			return err
+		}
+		if packs(len(w.Key), w.Value) {
+			s.pack(w)
+		}
+	}
 	return nil
 }
 
 // CachedBytes estimates the memory that the store holds.
-func (s *Store) CachedBytes() int64 { return s.entriesBytes + s.packed.bytes() }
+func (s *Store) CachedBytes() int64 {
+	if s.whole {
+		return s.entriesBytes + int64(len(s.entries))*heldBytes
+	}
+	return s.entriesBytes + s.packed.bytes()
+}
 
 // Fit evicts what is committed until the cache is within a new limit. An entry
 // used since Fit last passed it goes only if the others are not enough.

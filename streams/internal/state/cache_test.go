@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -62,9 +63,7 @@ func fill(t *testing.T, s *Store, n int, limitBytes int64) {
 			s.Keep()
 		}
 		if i%1000 == 0 || i == n {
-			var b Batch
-			b.Add(s.Shard, s.Seal(), 0, new(Checkpoint))
-			must(t, b.Commit())
+			commit(t, s.Shard, s.Seal(), 0)
 			s.Settle()
 			s.Fit(limitBytes)
 		}
@@ -99,7 +98,7 @@ func TestSmallKeysAreCachedInLittleMemory(t *testing.T) {
 
 func TestAScannedStoreIsPreloadedOnlyIfItFits(t *testing.T) {
 	const keys = 100
-	for limitBytes, want := range map[int64]int{2 * keys * entryBytes: keys, keys * entryBytes / 2: 0} {
+	for limitBytes, want := range map[int64]int{3 * keys * entryBytes: keys, keys * entryBytes / 2: 0} {
 		db := open(t, "")
 		shard := db.Shard(&Spec{Name: "s", Scanned: true}, 0)
 		fill(t, NewStore(shard, new(int64)), keys, 0)
@@ -109,6 +108,22 @@ func TestAScannedStoreIsPreloadedOnlyIfItFits(t *testing.T) {
 			t.Errorf("within %d bytes it loaded %d keys, want %d", limitBytes, got, want)
 		}
 		must(t, db.Close())
+	}
+}
+
+func TestSmallKeysArePreloadedWithinTheLimit(t *testing.T) {
+	const keys, limitBytes = 5000, 5000 * entryBytes / 2
+	db := open(t, "")
+	defer db.Close()
+	shard := db.Shard(&Spec{Name: "s"}, 0)
+	fill(t, NewStore(shard, new(int64)), keys, 0)
+	small, s := NewStore(shard, new(int64)), NewStore(shard, new(int64))
+	must(t, errors.Join(small.Preload(limitBytes/8), s.Preload(limitBytes)))
+	if held := small.CachedBytes(); held > limitBytes/8 {
+		t.Errorf("it loaded %d bytes with a limit of %d", held, limitBytes/8)
+	}
+	if found := cached(t, s, keys); found < keys*9/10 {
+		t.Errorf("it loaded %d of %d keys", found, keys)
 	}
 }
 

@@ -2,6 +2,8 @@ package state
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -28,6 +30,11 @@ type DB struct {
 
 	mu     sync.Mutex
 	shards map[shardID]*Shard
+
+	holding sync.Mutex // guards what the shards hold
+	// health ends at the first write that fails, with its error as the cause.
+	health context.Context
+	fail   context.CancelCauseFunc
 }
 
 type shardID struct {
@@ -44,6 +51,8 @@ type Options struct {
 	// HasInMemory says that some store is InMemory.
 	HasInMemory bool
 	Log         *slog.Logger
+
+	fs vfs.FS // nil but in tests
 }
 
 // Open opens or creates a database.
@@ -51,32 +60,46 @@ func Open(o Options) (*DB, error) {
 	cache := pebble.NewCache(o.MemoryBytes)
 	defer cache.Unref()
 	db := &DB{shards: make(map[shardID]*Shard)}
-	var err error
-	if db.disk, err = openPebble(o.Dir, cache, o); err != nil {
-		return nil, wrap(err)
-	}
-	db.memory = db.disk
-	if o.Dir != "" && o.HasInMemory {
-		if db.memory, err = openPebble("", cache, o); err != nil {
-			return nil, wrap(errors.Join(err, db.disk.Close()))
+	db.health, db.fail = context.WithCancelCause(context.Background())
+	o.fs = db.haltWhenFull(cmp.Or(o.fs, vfs.Default))
+	err := db.write(func() (err error) {
+		if db.disk, err = openPebble(o.Dir, cache, o); err != nil {
+			return err
 		}
+		db.memory = db.disk
+		if o.Dir != "" && o.HasInMemory {
+			if db.memory, err = openPebble("", cache, o); err != nil {
+				return errors.Join(err, db.disk.Close())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return db, nil
 }
 
 func openPebble(dir string, cache *pebble.Cache, o Options) (*pebble.DB, error) {
 	options := &pebble.Options{
-		Cache: cache,
+		Cache: cache, FS: o.fs,
 		// Pebble takes its memtables out of the cache's size.
 		MemTableSize:       uint64(min(max(o.MemoryBytes/6, 1<<20), 64<<20)),
 		FormatMajorVersion: pebble.FormatVirtualSSTables,
-		// Four flushes to a compaction, not two: with scattered keys each one
+		// Six flushes to a compaction, not two: with scattered keys each one
 		// rewrites a whole level, and filters make the reads cheap.
-		L0CompactionThreshold: 8,
-		L0StopWritesThreshold: 16,
+		L0CompactionThreshold: 12,
+		L0StopWritesThreshold: 24,
 		Logger:                pebbleLog{o.Log},
+		// By default it panics, rather than fail the read that met it.
+		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+			o.Log.Error("the local state is damaged; delete it, and the stores are rebuilt from their changelogs", "file", info.Path)
+		}},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // deeper levels inherit it
+	// Expiry fills every flush with deletions, each of which would then cause a
+	// compaction. Sweeps start beyond what they have deleted.
+	options.Experimental.TombstoneDenseCompactionThreshold = -1
 	if dir == "" {
 		options.FS, options.DisableWAL = vfs.NewMem(), true
 	}
@@ -108,13 +131,18 @@ func checkFormat(db *pebble.DB) error {
 	return nil
 }
 
-// Close syncs and closes the database. Every Store must be closed first.
+// Close syncs and closes the database. Every Store must be closed first. After
+// a failed write, Pebble cannot be closed, and keeps its directory locked.
 func (db *DB) Close() error {
-	var err error
-	if db.memory != db.disk {
-		err = db.memory.Close()
+	for _, s := range db.shards {
+		_ = s.flush() // write reports it
 	}
-	return wrap(errors.Join(err, db.disk.Close()))
+	return db.write(func() (err error) {
+		if db.memory != db.disk {
+			err = db.memory.Close()
+		}
+		return errors.Join(err, db.disk.Close())
+	})
 }
 
 // Shard returns one partition of a store. A global store has only one,
@@ -129,7 +157,7 @@ func (db *DB) Shard(spec *Spec, partition int32) *Shard {
 	if s := db.shards[id]; s != nil {
 		return s
 	}
-	s := &Shard{Spec: spec, db: db.disk, prefix: shardKey(tagData, spec.Name, partition)}
+	s := &Shard{Spec: spec, owner: db, db: db.disk, prefix: shardKey(tagData, spec.Name, partition)}
 	if spec.InMemory {
 		s.db = db.memory
 	}
@@ -152,7 +180,6 @@ func (db *DB) DropOthers(keep func(store string) bool) error {
 		return wrap(err)
 	}
 	batch := db.disk.NewBatch()
-	defer batch.Close()
 	for ok := it.First(); ok; {
 		name, _, _ := bytes.Cut(it.Key()[1:], []byte{0})
 		store := string(name)
@@ -167,7 +194,7 @@ func (db *DB) DropOthers(keep func(store string) bool) error {
 	if err = errors.Join(err, it.Close()); err != nil {
 		return wrap(err)
 	}
-	return wrap(batch.Commit(pebble.NoSync))
+	return db.commit(batch)
 }
 
 type pebbleLog struct{ log *slog.Logger }
@@ -180,7 +207,7 @@ func (l pebbleLog) Errorf(format string, args ...any) {
 	l.log.Error("pebble", "message", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return: Pebble calls it when its log cannot be written.
+// Fatalf must not return: Pebble would go on as if all were well.
 func (l pebbleLog) Fatalf(format string, args ...any) {
 	panic(&Error{fmt.Errorf(format, args...)})
 }

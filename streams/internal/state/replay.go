@@ -22,6 +22,6 @@ func (s *Shard) Replay(records []kgo.Record, partition int32, cp *Checkpoint) er
 		}
 	}
 	var batch Batch
-	batch.Add(s, writes, partition, cp)
+	batch.Add(s, Changes{Writes: writes}, partition, cp)
 	return batch.Commit()
 }

@@ -20,8 +20,8 @@ func (s *Store) Scan(span Span) iter.Seq2[Write, error] {
 			it := s.idle
 			if s.idle = nil; it == nil {
 				var err error
-				if it, err = s.Shard.db.NewIter(nil); err != nil {
-					yield(Write{}, wrap(err))
+				if it, err = s.Shard.newIterator(nil); err != nil {
+					yield(Write{}, err)
 					return
 				}
 			}

@@ -18,8 +18,10 @@ const timeBytes = 8
 // may read it; one at a time may write each changelog partition into it.
 type Shard struct {
 	Spec   *Spec
+	owner  *DB
 	db     *pebble.DB
 	prefix []byte
+	held   *held // guarded by owner.holding
 }
 
 // A Checkpoint says how much of a changelog partition a shard holds. It is
@@ -38,6 +40,9 @@ func (s *Shard) key(key []byte) []byte { return slices.Concat(s.prefix, key) }
 
 // Get returns a copy of what key holds. Its Value is nil if there is nothing.
 func (s *Shard) Get(key []byte) (Write, error) {
+	if err := s.flush(); err != nil {
+		return Write{}, err
+	}
 	stored, closer, err := s.db.Get(s.key(key))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return Write{Key: key}, nil
@@ -58,9 +63,9 @@ func (s *Shard) Scan(span Span) iter.Seq2[Write, error] {
 		if span.empty() {
 			return
 		}
-		it, err := s.db.NewIter(nil)
+		it, err := s.newIterator(nil)
 		if err != nil {
-			yield(Write{}, wrap(err))
+			yield(Write{}, err)
 			return
 		}
 		defer it.Close()
@@ -74,6 +79,14 @@ func (s *Shard) Scan(span Span) iter.Seq2[Write, error] {
 			yield(Write{}, wrap(err))
 		}
 	}
+}
+
+func (s *Shard) newIterator(options *pebble.IterOptions) (*pebble.Iterator, error) {
+	if err := s.flush(); err != nil {
+		return nil, err
+	}
+	it, err := s.db.NewIter(options)
+	return it, wrap(err)
 }
 
 func (s Span) empty() bool { return s.To != nil && bytes.Compare(s.From, s.To) >= 0 }
@@ -126,6 +139,9 @@ func (c *cursor) write() Write {
 
 // Checkpoint returns the shard's place in a changelog partition, if it has one.
 func (s *Shard) Checkpoint(partition int32) (cp Checkpoint, ok bool, err error) {
+	if cp, ok := s.heldCheckpoint(); ok {
+		return cp, true, nil
+	}
 	stored, closer, err := s.db.Get(shardKey(tagCheckpoint, s.Spec.Name, partition))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return cp, false, nil
@@ -146,81 +162,12 @@ func (s *Shard) Wipe() error {
 		checkpoints = storeKey(tagCheckpoint, s.Spec.Name)
 	}
 	batch := s.db.NewBatch()
-	defer batch.Close()
-	return wrap(errors.Join(
-		batch.DeleteRange(s.prefix, PrefixEnd(s.prefix), nil),
-		batch.DeleteRange(checkpoints, PrefixEnd(checkpoints), nil),
-		batch.Commit(pebble.NoSync)))
-}
-
-// A Batch changes shards. All that it changes on disk, it changes atomically.
-// The zero Batch is empty.
-type Batch struct {
-	parts map[*pebble.DB]*pebble.Batch
-	err   error
-}
-
-// Add applies writes to a shard, moves cp.Latest past them and stores cp as
-// the shard's place in a changelog partition.
-func (b *Batch) Add(s *Shard, writes []Write, partition int32, cp *Checkpoint) {
-	batch := b.parts[s.db]
-	if batch == nil {
-		if b.parts == nil {
-			b.parts = make(map[*pebble.DB]*pebble.Batch, 1)
-		}
-		batch = s.db.NewBatch()
-		b.parts[s.db] = batch
+	err := errors.Join(batch.DeleteRange(s.prefix, PrefixEnd(s.prefix), nil), batch.DeleteRange(checkpoints, PrefixEnd(checkpoints), nil))
+	if err != nil {
+		return wrap(err)
 	}
-	for _, i := range keyOrder(writes) {
-		w := &writes[i]
-		cp.Latest = max(cp.Latest, w.Time)
-		var op *pebble.DeferredBatchOp
-		if w.Value == nil {
-			op = batch.DeleteDeferred(len(s.prefix) + len(w.Key))
-		} else {
-			op = batch.SetDeferred(len(s.prefix)+len(w.Key), timeBytes+len(w.Value))
-			binary.BigEndian.PutUint64(op.Value, uint64(w.Time))
-			copy(op.Value[timeBytes:], w.Value)
-		}
-		copy(op.Key[copy(op.Key, s.prefix):], w.Key)
-		b.check(op.Finish())
-	}
-	stored, err := binary.Append(nil, binary.BigEndian, cp)
-	b.check(err)
-	b.check(batch.Set(shardKey(tagCheckpoint, s.Spec.Name, partition), stored, nil))
-}
-
-// keyOrder returns the writes' indexes by key, and for one key in order. Pebble
-// finds each key's place from the last, which is quick when they are sorted.
-func keyOrder(writes []Write) []int32 {
-	order := make([]int32, len(writes))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int {
-		if by := bytes.Compare(writes[a].Key, writes[b].Key); by != 0 {
-			return by
-		}
-		return int(a - b)
-	})
-	return order
-}
-
-func (b *Batch) check(err error) {
-	if b.err == nil {
-		b.err = err
-	}
-}
-
-// Commit applies the batch. It does not sync: what a crash loses is a tail of
-// whole batches, which the changelog brings back.
-func (b *Batch) Commit() error {
-	for _, batch := range b.parts {
-		if b.err == nil {
-			b.err = batch.Commit(pebble.NoSync)
-		}
-		b.check(batch.Close())
-	}
-	b.parts = nil
-	return wrap(b.err)
+	s.owner.holding.Lock()
+	defer s.owner.holding.Unlock()
+	s.dropHeld()
+	return s.owner.commit(batch)
 }

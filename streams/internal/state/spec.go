@@ -57,32 +57,3 @@ type Span struct {
 
 // Prefix returns the span of keys that start with prefix.
 func Prefix(prefix []byte) Span { return Span{From: prefix, To: PrefixEnd(prefix)} }
-
-// An Error is a failure of the disk or the database. No record is to blame for
-// it, so it is never skipped.
-type Error struct{ Err error }
-
-func (e *Error) Error() string { return "local state: " + e.Err.Error() }
-func (e *Error) Unwrap() error { return e.Err }
-
-func wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &Error{err}
-}
-
-// Recover calls f. Pebble panics when it cannot write its log, and Recover
-// returns that as an *Error.
-func Recover(f func() error) (err error) {
-	defer func() {
-		switch v := recover().(type) {
-		case nil:
-		case *Error:
-			err = v
-		default:
-			panic(v)
-		}
-	}()
-	return f()
-}

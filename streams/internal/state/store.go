@@ -60,8 +60,8 @@ func (s *Store) Get(key []byte) (Write, error) {
 func (s *Store) read(key []byte) (w Write, err error) {
 	if s.lookup == nil {
 		// Most misses are for new keys, which a filter can rule out.
-		if s.lookup, err = s.Shard.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
-			return w, wrap(err)
+		if s.lookup, err = s.Shard.newIterator(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+			return w, err
 		}
 	}
 	s.keyBuffer = append(append(s.keyBuffer[:0], s.Shard.prefix...), key...)
@@ -84,7 +84,7 @@ func (s *Store) put(w Write, decoded any) {
 	if e.staged {
 		*s.meter += int64(len(w.Value) - len(e.value))
 	} else {
-		e.staged = true
+		e.staged, e.added = true, e.value == nil
 		s.staged = append(s.staged, e)
 		*s.meter += int64(2*entryBytes + len(w.Key) + len(w.Value)) // with its changelog record
 		s.list(e)
@@ -125,7 +125,7 @@ func (s *Store) UndoTo(savepoint int) {
 
 // Seal returns the last write to each staged key, for a commit. The commit
 // before it must have been settled.
-func (s *Store) Seal() []Write {
+func (s *Store) Seal() Changes {
 	if len(s.sealed) > 0 {
 		panic("state: Seal before Settle")
 	}
@@ -134,14 +134,20 @@ func (s *Store) Seal() []Write {
 		size += len(e.key)
 	}
 	keys := make([]byte, 0, size)
-	writes := make([]Write, len(s.staged))
+	c := Changes{Writes: make([]Write, len(s.staged))}
+	if s.whole {
+		c.holdable = make([]holdable, len(s.staged))
+	}
 	for i, e := range s.staged {
 		e.staged, e.sealed = false, true
 		keys = append(keys, e.key...)
-		writes[i] = Write{keys[len(keys)-len(e.key) : len(keys) : len(keys)], e.value, e.time}
+		c.Writes[i] = Write{keys[len(keys)-len(e.key) : len(keys) : len(keys)], e.value, e.time}
+		if s.whole {
+			c.holdable[i] = holdable{e.key, e.added}
+		}
 	}
 	s.sealed, s.staged = s.staged, s.sealed
-	return writes
+	return c
 }
 
 // Settle notes that the sealed writes have reached the shard.

@@ -29,6 +29,12 @@ func must(t rapid.TB, err error) {
 	}
 }
 
+func commit(t rapid.TB, s *Shard, c Changes, offset int64) {
+	var b Batch
+	b.Add(s, c, 1, &Checkpoint{Offset: offset})
+	must(t, b.Commit())
+}
+
 type model map[string]Write
 
 func (m model) scan(span Span) (list []string) {
@@ -68,7 +74,7 @@ func TestAStoreMatchesAMap(t *testing.T) {
 		spec := &Spec{Name: "s", Scanned: rapid.Bool().Draw(t, "scanned")}
 		var neighbours Batch
 		for _, other := range []*Shard{db.Shard(spec, 0), db.Shard(spec, 2), db.Shard(&Spec{Name: "s2"}, 1)} {
-			neighbours.Add(other, []Write{{[]byte{}, []byte("other"), 0}, {[]byte{0xff}, []byte("other"), 0}}, 1, new(Checkpoint))
+			neighbours.Add(other, Changes{Writes: []Write{{[]byte{}, []byte("other"), 0}, {[]byte{0xff}, []byte("other"), 0}}}, 1, new(Checkpoint))
 		}
 		must(t, neighbours.Commit())
 		limit := rapid.SampledFrom([]int64{0, 3 * entryBytes, 2 * bucketBytes, 1 << 20})
@@ -82,12 +88,12 @@ func TestAStoreMatchesAMap(t *testing.T) {
 		defer func() { s.Close() }()
 
 		now, kept, sealed, committed := model{}, model{}, model{}, model{}
-		var inFlight []Write
+		var inFlight Changes
 		land := func(t *rapid.T) {
-			var b Batch
-			b.Add(s.Shard, inFlight, 1, new(Checkpoint))
-			must(t, b.Commit())
-			inFlight, committed = nil, maps.Clone(sealed)
+			if inFlight.Writes != nil {
+				commit(t, s.Shard, inFlight, 0)
+			}
+			inFlight, committed = Changes{}, maps.Clone(sealed)
 		}
 		keep := func(*rapid.T) { s.Keep(); kept = maps.Clone(now) }
 		t.Repeat(map[string]func(*rapid.T){
@@ -109,6 +115,9 @@ func TestAStoreMatchesAMap(t *testing.T) {
 				if got, want := collect(t, s.Scan(span)), now.scan(span); !slices.Equal(got, want) {
 					t.Fatalf("the store has %v, want %v", got, want)
 				}
+			},
+			"scan the shard": func(t *rapid.T) {
+				span := span.Draw(t, "span")
 				if got, want := collect(t, s.Shard.Scan(span)), committed.scan(span); !slices.Equal(got, want) {
 					t.Fatalf("the shard has %v, want %v", got, want)
 				}
@@ -159,7 +168,7 @@ func TestTheFormatOnDisk(t *testing.T) {
 	db := open(t, dir)
 	var b Batch
 	for _, name := range []string{"s", "old"} {
-		b.Add(db.Shard(&Spec{Name: name}, 3), []Write{{[]byte("k"), []byte("v"), 5}}, 3, &Checkpoint{TopicID: [16]byte{15: 9}, Offset: 7, CaughtUp: 8})
+		b.Add(db.Shard(&Spec{Name: name}, 3), Changes{Writes: []Write{{[]byte("k"), []byte("v"), 5}}}, 3, &Checkpoint{TopicID: [16]byte{15: 9}, Offset: 7, CaughtUp: 8})
 	}
 	must(t, b.Commit())
 	must(t, db.DropOthers(func(store string) bool { return store == "s" }))

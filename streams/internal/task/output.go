@@ -132,9 +132,9 @@ type Commit struct {
 
 // A StoreCommit is the last write to each changed key of one store.
 type StoreCommit struct {
-	Shard  *state.Shard
-	Writes []state.Write
-	Log    []*kgo.Record // for the changelog
+	Shard *state.Shard
+	state.Changes
+	Log []*kgo.Record // for the changelog
 }
 
 // An Offset is the next record to read from one of a task's inputs.
@@ -174,9 +174,9 @@ func (t *Task) Seal() (*Commit, error) {
 	dirty := t.dirty
 	for _, s := range t.stores {
 		s.Settle()
-		writes := s.Seal()
-		dirty = dirty || len(writes) > 0
-		c.Stores = append(c.Stores, StoreCommit{s.Shard, writes, t.changelog(s.Shard.Spec, writes)})
+		changes := s.Seal()
+		dirty = dirty || len(changes.Writes) > 0
+		c.Stores = append(c.Stores, StoreCommit{s.Shard, changes, t.changelog(s.Shard.Spec, changes.Writes)})
 	}
 	for _, in := range t.inputs {
 		dirty = dirty || in.position() != in.sealed
