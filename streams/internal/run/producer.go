@@ -114,7 +114,7 @@ var recordErrors = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.I
 
 // send produces the commits' records and any extra ones, and waits for every
 // answer. The client would commit a transaction in which some had failed. It
-// uses up the commits' Output.
+// uses up the commits' Output, and all but the last of each Log.
 func (p *producer) send(ctx context.Context, commits []*task.Commit, extra ...*kgo.Record) error {
 	var (
 		mu      sync.Mutex
@@ -147,7 +147,9 @@ func (p *producer) send(ctx context.Context, commits []*task.Commit, extra ...*k
 	for _, c := range commits {
 		produce(c.Task, c.Output, task.Recycle)
 		for _, s := range c.Stores {
-			produce(c.Task, s.Log, keep) // for their offsets
+			last := max(len(s.Log)-1, 0)
+			produce(c.Task, s.Log[:last], task.Recycle)
+			produce(c.Task, s.Log[last:], keep) // for its offset
 		}
 	}
 	if err := p.Flush(ctx); err != nil {

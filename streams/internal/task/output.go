@@ -45,7 +45,7 @@ func PartitionOf(key []byte, partitions int32) int32 {
 // spareRecords holds zero records. A record is often larger than its contents.
 var spareRecords = sync.Pool{New: func() any { return new(kgo.Record) }}
 
-// Recycle takes back a record of a commit's Output that nothing will use again.
+// Recycle takes back a record of a commit that nothing will use again.
 func Recycle(r *kgo.Record) {
 	*r = kgo.Record{}
 	spareRecords.Put(r)
@@ -202,20 +202,18 @@ func (t *Task) changelog(spec *state.Spec, writes []state.Write) []*kgo.Record {
 	if spec.Borrowed {
 		return nil
 	}
-	records := make([]kgo.Record, len(writes))
 	log := make([]*kgo.Record, 0, len(writes))
-	for i, w := range writes {
+	for _, w := range writes {
 		if spec.ToLog != nil {
 			var logged bool
 			if w, logged = spec.ToLog(w); !logged {
 				continue
 			}
 		}
-		records[i] = kgo.Record{
-			Topic: spec.Changelog, Partition: t.ID.Partition,
-			Key: w.Key, Value: w.Value, Timestamp: time.UnixMilli(w.Time),
-		}
-		log = append(log, &records[i])
+		r := spareRecords.Get().(*kgo.Record)
+		r.Topic, r.Partition, r.Timestamp = spec.Changelog, t.ID.Partition, time.UnixMilli(w.Time)
+		r.Key, r.Value = w.Key, w.Value
+		log = append(log, r)
 	}
 	return log
 }
