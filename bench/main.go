@@ -58,7 +58,7 @@ func dispatch(ctx context.Context) error {
 	targetNames := flag.String("brokers", "all", "all, or some of:"+describe(targets))
 	flag.IntVar(&p.repeats, "repeats", 3, "samples of each row on each broker, after one that is discarded")
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of a sample")
-	flag.DurationVar(&p.warmUp, "warm-up", 20*time.Second, "load that each JVM gets before its first sample")
+	flag.DurationVar(&p.warmUp, "warm-up", time.Minute, "load that each Kafka node gets before its first sample; a Java application gets a third of it")
 	flag.StringVar(&p.dir, "dir", "", "directory on the disk to measure (default: the temporary directory)")
 	flag.StringVar(&p.profile, "profile", "", "directory for pprof files of Semel's streams applications, which slows them")
 	flag.BoolVar(&p.alone, "alone", false, "run Semel's streams applications without Java's, for tuning")

@@ -92,9 +92,14 @@ func (p plan) runStage(ctx context.Context, out io.Writer) error {
 
 func (p plan) warmJVMs(ctx context.Context, servers []server) error {
 	for _, s := range servers {
-		if s.jvm && p.warmUp > 0 {
-			log.Printf("warming up %s", s.name)
-			if _, err := p.sample(ctx, warmUp, s, p.warmUp); err != nil {
+		if !s.jvm || p.warmUp <= 0 {
+			continue
+		}
+		log.Printf("warming up %s", s.name)
+		// The nodes' compilers share the cores.
+		each := p.warmUp * time.Duration(s.nodes) / time.Duration(len(warmUps))
+		for _, load := range warmUps {
+			if _, err := p.sample(ctx, load, s, each); err != nil {
 				return fmt.Errorf("warming up %s: %w", s.name, err)
 			}
 		}

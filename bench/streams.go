@@ -31,7 +31,7 @@ var streamsRows = []row{
 type contest struct {
 	job
 	engines []engine
-	// warm has rounds discarded until each JVM has worked for --warm-up.
+	// warm has rounds discarded until each JVM has worked for a third of --warm-up.
 	warm   bool
 	sample func(ctx context.Context, a *app, events int64) ([]float64, error)
 }
@@ -73,7 +73,7 @@ func (p plan) compare(ctx context.Context, r row, s server) (results []result, e
 	if err := startAll(ctx, apps); err != nil {
 		return nil, fmt.Errorf("%s: %w", r.name, err)
 	}
-	cold := func(a *app) bool { return a.worked == 0 || a.engine.jvm && a.worked < p.warmUp }
+	cold := func(a *app) bool { return a.worked == 0 || a.engine.jvm && a.worked < p.warmUp/3 }
 	for round, kept := 0, 0; kept < p.repeats; round++ {
 		if !r.contest.warm || !slices.ContainsFunc(apps, cold) {
 			kept++

@@ -8,9 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// warmUp has many producers, as one would spend its time in Kafka's back-offs
+// warmUps have many producers, as one would spend its time in Kafka's back-offs
 // and leave the JIT compiler little to see.
-var warmUp = wide(64, 2)
+var warmUps = []workload{wide(64, 2), wide(16, 16)}
 
 const (
 	smallValueBytes = 100
