@@ -17,6 +17,7 @@ type cache struct {
 	entriesBytes int64
 	packed       packed
 	packFrom     int
+	ahead        readAhead
 	limitBytes   int64
 	// whole says that a key without an entry is absent, so nothing is ever read
 	// from the shard.
@@ -88,6 +89,9 @@ func (s *Store) load(key []byte, lasting bool) (_ *entry, err error) {
 	}
 	w, known := s.packed.get(key)
 	if !known {
+		if err := s.noteMiss(); err != nil {
+			return nil, err
+		}
 		if w, err = s.read(key); err != nil {
 			return nil, err
 		}
@@ -113,47 +117,6 @@ func (s *Store) repack(e *entry) {
 	} else {
 		s.packed.forget(w.Key)
 	}
-}
-
-// Preload gives a new store its limit, and reads it now if it may fit, which is
-// far quicker than key by key. If the store is for scanning and does fit, no
-// scan needs the shard until it outgrows a limit.
-func (s *Store) Preload(limitBytes int64) error {
-	s.limitBytes = limitBytes
-	onDisk, err := s.Shard.db.EstimateDiskUsage(s.Shard.prefix, PrefixEnd(s.Shard.prefix))
-	switch {
-	case err != nil || onDisk > uint64(limitBytes) || len(s.entries) > 0:
-		return wrap(err)
-	case s.Shard.Spec.Scanned:
-		return s.preloadWhole()
-	}
-	return s.preloadPacked()
-}
-
-func (s *Store) preloadWhole() error {
-	s.order()
-	s.whole = true
-	for w, err := range s.Shard.Scan(Span{}) {
-		if err != nil || s.CachedBytes() > s.limitBytes {
-			s.whole, s.ordered, s.entries, s.entriesBytes = false, nil, make(map[string]*entry), 0
-			return err
-		}
-		s.list(s.admit(w))
-	}
-	return nil
-}
-
-func (s *Store) preloadPacked() error {
-	var read int64
-	for w, err := range s.Shard.Scan(Span{}) {
-		if read += int64(atKey + len(w.Key) + len(w.Value)); err != nil || read > s.limitBytes*3/4 {
-			return err
-		}
-		if packs(len(w.Key), w.Value) {
-			s.pack(w)
-		}
-	}
-	return nil
 }
 
 // CachedBytes estimates the memory that the store holds.

@@ -111,7 +111,7 @@ func TestAScannedStoreIsPreloadedOnlyIfItFits(t *testing.T) {
 	}
 }
 
-func TestSmallKeysArePreloadedWithinTheLimit(t *testing.T) {
+func TestSmallKeysAreReadAheadOfMissesWithinTheLimit(t *testing.T) {
 	const keys, limitBytes = 5000, 5000 * entryBytes / 2
 	db := open(t, "")
 	defer db.Close()
@@ -119,6 +119,16 @@ func TestSmallKeysArePreloadedWithinTheLimit(t *testing.T) {
 	fill(t, NewStore(shard, new(int64)), keys, 0)
 	small, s := NewStore(shard, new(int64)), NewStore(shard, new(int64))
 	must(t, errors.Join(small.Preload(limitBytes/8), s.Preload(limitBytes)))
+	if held := s.CachedBytes(); held > 0 {
+		t.Errorf("the first record waits for %d bytes to be loaded", held)
+	}
+	small.packFrom, s.packFrom = 0, 0
+	for i := range 2 * missesPerScan {
+		_, smallErr := small.Get(fmt.Append(nil, "absent-", i))
+		_, err := s.Get(fmt.Append(nil, "absent-", i))
+		must(t, errors.Join(smallErr, err))
+	}
+	small.Close()
 	if held := small.CachedBytes(); held > limitBytes/8 {
 		t.Errorf("it loaded %d bytes with a limit of %d", held, limitBytes/8)
 	}

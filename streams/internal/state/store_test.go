@@ -83,6 +83,7 @@ func TestAStoreMatchesAMap(t *testing.T) {
 			s = NewStore(db.Shard(spec, 1), new(int64))
 			s.packFrom = rapid.IntRange(0, 3).Draw(t, "pack from")
 			must(t, s.Preload(limit.Draw(t, "limit")))
+			s.ahead.every = rapid.IntRange(1, 3).Draw(t, "misses per scan")
 		}
 		begin(t)
 		defer func() { s.Close() }()
