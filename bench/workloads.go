@@ -129,8 +129,16 @@ func readAborted(ctx context.Context, t *trial) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	used, err := t.meter(func() error { return t.readBack(ctx, ends) })
-	read := float64(t.records()) * bulkValueBytes / megabyte
+	var read float64
+	used, err := t.meter(func() error {
+		for range lasting(t.duration) {
+			if err := t.readBack(ctx, ends); err != nil {
+				return err
+			}
+			read += float64(t.records()) * bulkValueBytes / megabyte
+		}
+		return nil
+	})
 	return sample{[]float64{read / used.elapsed.Seconds()}, read, used}, err
 }
 
