@@ -94,7 +94,7 @@ func (t *Task) send(r *kgo.Record) error {
 		// Records without keys keep their order and their spread.
 		r.Partition = t.ID.Partition % partitions
 	case r.Partition == AnyPartition:
-		r.Partition = PartitionOf(r.Key, partitions)
+		r.Partition = int32(murmur2.Partition(r, int(partitions)))
 	case r.Partition < 0 || r.Partition >= partitions:
 		return fmt.Errorf("topic %s has %d partitions, so none is number %d", r.Topic, partitions, r.Partition)
 	}
