@@ -78,7 +78,8 @@ func joinStreams[K, L, R, V any](op string, kind joinKind, left Stream[K, L], ri
 	}
 	left.needSerdes(n)
 	right.needSerdes(n)
-	for _, suffix := range []string{"-left", "-right", "-left-unmatched", "-right-unmatched"}[:2+kind] {
+	n.Owns = append(n.Owns, timeline.Sequenced.PoolSpec(window.Name+"-left"), timeline.Sequenced.PoolSpec(window.Name+"-right"))
+	for _, suffix := range []string{"-left-unmatched", "-right-unmatched"}[:kind] {
 		n.Owns = append(n.Owns, timeline.Sequenced.Spec(window.Name+suffix))
 	}
 

@@ -20,7 +20,7 @@ type joinSide struct {
 	behindMs, aheadMs int64
 
 	records *timeline.Line
-	expiry  *timeline.Sweep // nil if records is the other side's, which fills it
+	pool    *timeline.Pool // nil if records is the other side's, which fills it
 	latest  *timeline.Mark
 
 	// unmatched holds the records that still wait for a first partner. It is
@@ -46,7 +46,7 @@ func newStreamJoin(w *graph.Wiring, window JoinWindow) *streamJoin {
 		side := &j.sides[i]
 		if t.Store(name) != nil {
 			side.records = timeline.Sequenced.Open(t, name)
-			side.expiry = side.records.Sweep()
+			side.pool = side.records.Pool(j.keepMs)
 		} else { // single.store.self.join has taken it
 			side.records = left
 		}
@@ -86,9 +86,8 @@ func (j *streamJoin) keep(side *joinSide, e timeline.Entry) (kept bool, _ error)
 	if e.Time < latest-j.keepMs {
 		return false, nil
 	}
-	if side.expiry == nil {
+	if side.pool == nil {
 		return true, nil
 	}
-	side.records.Put(e)
-	return true, side.expiry.Expire(latest-j.keepMs-1, latest)
+	return true, side.pool.Put(e, latest)
 }

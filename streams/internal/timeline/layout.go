@@ -116,7 +116,9 @@ func (l Layout) indexSlot(indexKey []byte) Slot {
 
 // Spec describes a store with this layout. Its index is not logged, but is
 // rebuilt from the entries.
-func (l Layout) Spec(name string) *state.Spec {
+func (l Layout) Spec(name string) *state.Spec { return l.spec(name, true) }
+
+func (l Layout) spec(name string, indexed bool) *state.Spec {
 	return &state.Spec{
 		Name: name, Scanned: true,
 		ToLog: func(w state.Write) (state.Write, bool) {
@@ -140,12 +142,14 @@ func (l Layout) Spec(name string) *state.Spec {
 				return fmt.Errorf("key %q is too short to hold a time; the topic belongs to another kind of store", r.Key)
 			}
 			s := l.split(r.Key)
-			index := state.Write{Key: l.indexKey(s), Time: at}
-			if r.Value != nil {
-				index.Value = []byte{}
-			}
 			put(state.Write{Key: l.Key(s), Value: r.Value, Time: at})
-			put(index)
+			if indexed {
+				index := state.Write{Key: l.indexKey(s), Time: at}
+				if r.Value != nil {
+					index.Value = []byte{}
+				}
+				put(index)
+			}
 			return nil
 		},
 	}
