@@ -48,6 +48,7 @@ type badRequest struct{ error }
 
 func (s *Server) serve(stop context.Context, socket net.Conn, trusted bool) {
 	defer socket.Close()
+	limitUnsent(socket)
 	ctx, cancel := context.WithCancelCause(stop)
 	defer cancel(nil)
 	c := &connection{Server: s, ctx: ctx, raw: socket, socket: socket, session: s.Service.NewSession(hostOf(socket))}
