@@ -49,6 +49,10 @@ func (t *jobTopics) create(ctx context.Context) error {
 			return err
 		}
 	}
+	// Kafka confirms a topic before its broker has heard of it.
+	if err := await(ctx, "the topics", func() (bool, error) { _, err := t.outputEnds(ctx); return true, err }); err != nil {
+		return err
+	}
 	if t.steps != countSteps {
 		return nil
 	}

@@ -3,11 +3,13 @@ package apptest
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/semel-stream/semel/internal/faultproxy"
 	"github.com/semel-stream/semel/streams"
 	"github.com/semel-stream/semel/streams/serde"
 )
@@ -60,6 +62,49 @@ var _ = scenario("missing and unfit topics are refused by name", func(w *world) 
 	w.delete(changelog)
 	w.create("balance-changelog", 2, "cleanup.policy", "delete")
 	refused(changelog, "cleanup.policy=delete", "set it to compact")
+})
+
+// runAheadOf runs the instance, and creates a topic only once it has been told
+// that there is none.
+func (in *instance) runAheadOf(suffix string) {
+	w := in.w
+	w.Helper()
+	second := w.newGate(kmsg.Metadata)
+	var asked atomic.Int32
+	isLate := func(t kmsg.MetadataRequestTopic) bool { return t.Topic != nil && *t.Topic == w.name(suffix) }
+	in.proxy.SetRule(func(r faultproxy.Request) faultproxy.Action {
+		decoded, _ := r.Decode()
+		if request, ok := decoded.(*kmsg.MetadataRequest); ok && slices.ContainsFunc(request.Topics, isLate) && asked.Add(1) > 1 {
+			return second.rule(r)
+		}
+		return faultproxy.Action{}
+	})
+	in.run()
+	w.await("the instance asks again", second.reached.Load)
+	w.create(suffix, 1)
+	second.open()
+}
+
+var _ = scenario("a topic that the brokers hear of late is not taken for missing", func(w *world) {
+	late := func(suffix string) streams.Topic[string, string] {
+		return streams.NewTopic(w.name(suffix), serde.String(), serde.String())
+	}
+	from := w.texts("in", 1)
+	copyThrough := func(suffix string, write func(streams.Stream[string, string])) {
+		b := streams.NewBuilder()
+		write(streams.From(b, from))
+		w.send(from.Name(), "for="+suffix)
+		in := w.prepare(b)
+		in.runAheadOf(suffix)
+		w.awaitSorted(w.name(suffix), "for="+suffix)
+		in.stop()
+	}
+	copyThrough("named", func(s streams.Stream[string, string]) { s.To(late("named")) })
+	copyThrough("chosen", func(s streams.Stream[string, string]) {
+		s.Route(func(streams.Record[string, string]) (streams.Topic[string, string], error) {
+			return late("chosen"), nil
+		})
+	})
 })
 
 var _ = scenario("a deleted changelog stops the application, then and at the next start", func(w *world) {

@@ -29,6 +29,8 @@ type Instance struct {
 	env    *task.Env
 	log    *slog.Logger
 	counts counts
+	// lastUnknownTopic is when a step last chose a topic that does not exist.
+	lastUnknownTopic atomic.Pointer[time.Time]
 
 	// Set as Run starts.
 	started time.Time

@@ -77,15 +77,12 @@ func partitionCounts(topics map[string]cluster.Topic) map[string]int32 {
 // the internal topics.
 func (in *Instance) prepareTopics(ctx context.Context) error {
 	internal := in.internalTopics()
-	names := slices.Concat(in.plan.Inputs(), in.outputTopics(), slices.Collect(maps.Keys(internal)))
+	external := slices.Concat(in.plan.Inputs(), in.outputTopics())
+	names := slices.Concat(external, slices.Collect(maps.Keys(internal)))
 	slices.Sort(names)
 	names = slices.Compact(names)
-	var topics map[string]cluster.Topic
-	describe := func() (err error) {
-		topics, err = in.client.Topics(ctx, names)
-		return err
-	}
-	if err := in.client.Retry(ctx, "reach the brokers", describe); err != nil {
+	topics, err := in.findTopics(ctx, "reach the brokers", names, external)
+	if err != nil {
 		return err
 	}
 	layout, err := in.plan.Resolve(partitionCounts(topics))
@@ -105,6 +102,10 @@ func (in *Instance) prepareTopics(ctx context.Context) error {
 		return err
 	}
 
+	describe := func() (err error) {
+		topics, err = in.client.Topics(ctx, names)
+		return err
+	}
 	err = in.client.Retry(ctx, "create the internal topics", func() error {
 		var missing error
 		for _, name := range slices.Sorted(maps.Keys(internal)) {

@@ -16,7 +16,33 @@ const (
 	watchInterval = 15 * time.Second
 	// A broker that has just started may not know of a topic yet.
 	missingGrace = 5 * time.Second
+	// Kafka confirms a new topic before its brokers have heard of it.
+	newTopicGrace = 2 * time.Second
 )
+
+// findTopics describes those of the named topics that exist, and gives the
+// awaited ones a moment to appear.
+func (in *Instance) findTopics(ctx context.Context, what string, names, awaited []string) (topics map[string]cluster.Topic, err error) {
+	var missingSince time.Time
+	err = in.client.Retry(ctx, what, func() (err error) {
+		if topics, err = in.client.Topics(ctx, names); err != nil {
+			return err
+		}
+		for _, name := range awaited {
+			if _, ok := topics[name]; ok {
+				continue
+			}
+			if missingSince.IsZero() {
+				missingSince = time.Now()
+			}
+			if time.Since(missingSince) < newTopicGrace {
+				return fmt.Errorf("topic %s has not appeared yet", name)
+			}
+		}
+		return nil
+	})
+	return topics, err
+}
 
 // partitions is the tasks' Env.Partitions. It looks up a topic that the plan
 // does not name, such as one that a step picks for each record.
@@ -27,15 +53,17 @@ func (in *Instance) partitions(name string) (int32, error) {
 	if err := graph.CheckName(name); err != nil {
 		return 0, fmt.Errorf("the topic's name %w", err)
 	}
-	var found map[string]cluster.Topic
-	err := in.client.Retry(in.env.Context, "look up topic "+name, func() (err error) {
-		found, err = in.client.Topics(in.env.Context, []string{name})
-		return err
-	})
+	// Waiting in vain for each of many records would stall the application.
+	var awaited []string
+	if last := in.lastUnknownTopic.Load(); last == nil || time.Since(*last) > watchInterval {
+		awaited = []string{name}
+	}
+	found, err := in.findTopics(in.env.Context, "look up topic "+name, []string{name}, awaited)
 	if err != nil {
 		return 0, err
 	}
 	if len(found[name].Leaders) == 0 {
+		in.lastUnknownTopic.Store(new(time.Now()))
 		return 0, fmt.Errorf("output topic %s does not exist; create it first", name)
 	}
 	in.updateCatalog(func(c *catalog) { c.topics[name] = found[name] })
