@@ -164,8 +164,11 @@ func (t *jobTopics) awaitCommitted(ctx context.Context) error {
 // outputEnds includes what is not committed.
 func (t *jobTopics) outputEnds(ctx context.Context) (ends [jobPartitions]int64, err error) {
 	listed, err := t.admin.ListEndOffsets(ctx, t.topic)
+	if err := cmp.Or(err, listed.Error()); err != nil {
+		return ends, err
+	}
 	listed.Each(func(o kadm.ListedOffset) { ends[o.Partition] = o.Offset })
-	return ends, cmp.Or(err, listed.Error())
+	return ends, nil
 }
 
 func (t *jobTopics) readOutput(from [jobPartitions]int64, opts ...kgo.Opt) (*kgo.Client, error) {
