@@ -84,7 +84,10 @@ func TestChangesAreHeldUntilTheirTimeIsUpOrTheDatabaseCloses(t *testing.T) {
 		put("brief", []byte{1}, 1)
 		put("lasting", []byte{1}, 2)
 		put("brief", nil, 3)
-		if at, held := offsetOf(t, inPebble(s.Shard)), len(s.Shard.held.writes); at != 0 || held != 1 {
+		db.holding.Lock() // against the timer
+		held := len(s.Shard.held.writes)
+		db.holding.Unlock()
+		if at := offsetOf(t, inPebble(s.Shard)); at != 0 || held != 1 {
 			t.Errorf("Pebble is at %d with %d writes held, want 0 and 1", at, held)
 		}
 		time.Sleep(holdFor)
